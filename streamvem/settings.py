@@ -1,0 +1,56 @@
+"""The one model of settings behind keywords, options, files, the environment and HTTP."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+class Settings(BaseModel):
+    """How to enhance. The defaults suit any array and room."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    prior: Literal["blind"] = Field("blind", description="What tells speech from noise: `blind` uses no trained model.")
+    output: Literal["listen", "asr", "bypass"] = Field(
+        "listen",
+        description="`listen` is for people, `asr` filters gently for speech recognisers, "
+        "and `bypass` is the reference microphone, untouched but equally delayed.",
+    )
+    max_attenuation_db: float = Field(
+        60.0, ge=0, le=100, description="The most that noise is lowered, in dB. Less keeps some of the room's sound."
+    )
+    lag: int = Field(
+        2, ge=0, le=16, description="Frames of fixed-lag smoothing. Each adds one hop of latency and sounds better."
+    )
+    buffer_frames: int = Field(
+        3, ge=1, le=32, description="Frames in the sliding window. It is lengthened to `lag` + 1 when shorter."
+    )
+    iterations: int = Field(2, ge=1, le=16, description="Variational EM passes over the window for each new frame.")
+    window_ms: float = Field(32.0, ge=16, le=128, description="Length of the STFT window, in milliseconds.")
+    hop_ms: float | None = Field(
+        None,
+        ge=4,
+        le=64,
+        description="Step between frames, in milliseconds: `window_ms` divided by 2 to 8. Unset, it is half the window.",
+    )
+    reference: int = Field(
+        0, ge=0, le=31, description="The microphone, counted from 0, whose view of the talker the output matches."
+    )
+
+    @property
+    def overlap(self) -> int:
+        """How many windows cover each sample."""
+        return 2 if self.hop_ms is None else round(self.window_ms / self.hop_ms)
+
+    @model_validator(mode="after")
+    def _hop_divides_window(self) -> Self:
+        if self.hop_ms and not (2 <= self.overlap <= 8 and abs(self.overlap * self.hop_ms - self.window_ms) < 0.05):
+            raise ValueError(
+                f"hop_ms must be window_ms divided by a whole number from 2 to 8: "
+                f"with window_ms={self.window_ms:g}, try hop_ms={self.window_ms / 2:g}"
+            )
+        return self
+
+    def changed(self, **changes: Any) -> Self:
+        """A validated copy with some fields replaced."""
+        return self.model_validate(self.model_dump() | changes)

@@ -1,0 +1,18 @@
+"""What a running enhancer reports about itself."""
+
+from pydantic import BaseModel, Field
+
+
+class Status(BaseModel):
+    """A snapshot of one stream. Levels and ratios are averaged over the last few tenths of a second."""
+
+    samples_in: int = Field(description="Samples taken so far, per channel.")
+    samples_out: int = Field(description="Samples returned so far.")
+    latency_ms: float = Field(description="Algorithmic latency.")
+    input_db: list[float] = Field(description="Level of each microphone in dBFS; -120 is silence.")
+    output_db: float = Field(description="Level of the output in dBFS.")
+    speech_presence: float = Field(description="From 0, nobody speaks, to 1.")
+    snr_db: float = Field(description="Estimated ratio of speech to noise at the reference microphone, over seconds.")
+    drift: float = Field(description="Estimated variance of the channel's change per second. It rises with movement.")
+    clipped_samples: list[int] = Field(description="Samples at or past full scale so far, for each microphone.")
+    invalid_samples: int = Field(description="NaN and infinite samples so far. They are taken as zero.")
