@@ -1,0 +1,1 @@
+"""Audio's ways in and out of the machine: files and devices."""
