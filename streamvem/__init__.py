@@ -1,0 +1,26 @@
+"""Real-time speech enhancement for microphone arrays."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamvem.enhancer import Enhancer, enhance, warm_up
+    from streamvem.settings import Settings
+    from streamvem.status import Status
+
+__all__ = ["Enhancer", "Settings", "Status", "enhance", "warm_up"]
+
+_HOMES = {
+    "Enhancer": "enhancer",
+    "enhance": "enhancer",
+    "warm_up": "enhancer",
+    "Settings": "settings",
+    "Status": "status",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that reading the settings does not wait for Numba.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streamvem' has no attribute {name!r}")
+    return getattr(import_module(f"streamvem.{_HOMES[name]}"), name)

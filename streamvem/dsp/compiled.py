@@ -1,0 +1,88 @@
+"""How every kernel is compiled and cached, and how its state reaches it."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.experimental import structref
+
+F = TypeVar("F", bound=Callable[..., Any])
+State = TypeVar("State")
+
+# Reordering is allowed; assuming that NaN never occurs is not, since the kernels check for it.
+FAST_MATH = ("arcp", "contract", "nsz", "reassoc")
+_PACKAGE_PARENT = Path(__file__).parents[2]
+
+
+@functools.cache
+def _source_digest(path: Path) -> str:
+    """A hash of a file and of all that it imports from this package, directly or not."""
+    source = path.read_text(encoding="utf-8")
+    parts = []
+    for package, names in re.findall(r"^from (streamvem[\w.]*) import (.*)", source, re.MULTILINE):
+        home = _PACKAGE_PARENT.joinpath(*package.split("."))
+        files = [home.with_suffix(".py"), *(home / f"{name}.py" for name in re.findall(r"\w+", names))]
+        parts += [_source_digest(file) for file in files if file.is_file()]
+    return hashlib.sha256("".join([source, *parts]).encode()).hexdigest()[:16]
+
+
+def _cached(dispatcher: Any) -> Any:
+    # Numba notices edits to a kernel's own file alone, so each version of its imports gets a folder.
+    users_folder = numba.config.CACHE_DIR
+    root = Path(users_folder) / "streamvem" if users_folder else platformdirs.user_cache_path("streamvem")
+    folder = root / _source_digest(Path(dispatcher.py_func.__code__.co_filename))
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):  # with nowhere to write, each process compiles for itself
+        numba.config.CACHE_DIR = str(folder)
+        try:
+            dispatcher.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = users_folder
+    return dispatcher
+
+
+def _compiled(function: Any, **options: bool) -> Any:
+    return numba.njit(function, nogil=True, error_model="numpy", fastmath=set(FAST_MATH), **options)
+
+
+def kernel(function: F) -> F:
+    """Compile a serial function that releases the GIL. It cannot allocate, so it counts no references."""
+    return cast(F, _cached(_compiled(function, _nrt=False)))
+
+
+def entry_kernel(function: F) -> F:
+    """Like `kernel`, for a function that opens a `Handle` or allocates."""
+    return cast(F, _cached(_compiled(function, _nrt=True)))
+
+
+def inlined(function: F) -> F:
+    """Compile a helper that only kernels call, and that LLVM always inlines."""
+    return cast(F, _compiled(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True))
+
+
+@structref.register
+class _HandleType(numba.types.StructRef):  # type: ignore[misc]
+    pass
+
+
+class Handle(structref.StructRefProxy, Generic[State]):  # type: ignore[misc]
+    """A named tuple of arrays, converted for Numba once. Passing the tuple itself costs microseconds a call."""
+
+    state: State
+
+
+structref.define_proxy(Handle, _HandleType, ["state"])
+
+
+@entry_kernel
+def handle(state: State) -> Handle[State]:
+    """Wrap state for kernels, which read it as `.state`. The arrays stay shared with the caller."""
+    return Handle(state)

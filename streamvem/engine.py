@@ -1,0 +1,214 @@
+"""The live engine in the STFT domain: the sliding window and a speech prior, frame after frame."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.fft
+
+from streamvem.dsp.compiled import Handle, entry_kernel, handle, kernel
+from streamvem.dsp.lanes import LANES, Complexes, Floats, abs2, aligned_zeros, load, splat, store, total
+from streamvem.dsp.stft import Framing
+from streamvem.priors.blind import BLIND
+from streamvem.priors.interface import Prior, expect, refine
+from streamvem.priors.learned import LEARNED
+from streamvem.settings import Settings
+from streamvem.vem.evidence import TINY, Evidence, Verdict, new_evidence, new_verdict
+from streamvem.vem.window import Window, admit, adopt, forget, infer, new_window, retire
+
+PRIORS: dict[str, Prior[Any]] = {"blind": BLIND, "learned": LEARNED}
+MODELLED_HZ = 8000
+SILENCE = 1e-18  # a frame with less mean power teaches nothing
+DITHER = 1e-5  # of the frame's level: keeps dead channels and empty bands out of the singular and the denormal
+
+
+class Band(NamedTuple):
+    """The bins that the model covers: from the first above 0 Hz to about 8 kHz."""
+
+    spectrum: Complexes  # (N, bins) the newest frame
+    offset_leak: Complexes  # (bins,) what a constant adds to each bin, over what it adds at 0 Hz
+    dither: Complexes  # (N, bins)
+    raw: Complexes  # (lag + 1, all bins) a ring of the reference microphone's frames
+    clean: Complexes  # (bins,) the frame being emitted
+    count: Any  # (1,) frames so far
+
+
+class State(NamedTuple):
+    band: Band
+    window: Window
+    prior: Any
+    newest: Evidence
+    emitted: Evidence
+    verdict: Verdict
+    heard: Floats  # running speech presence, speech power and noise power
+
+
+@kernel
+def _take(band: Band, spectra: Complexes, reference: int) -> bool:
+    """Copy one frame (N, all bins) into the band, without its constant offset. Returns whether it is audible."""
+    microphones, bins = band.spectrum.shape
+    raw, power = band.raw[band.count[0] % len(band.raw)], splat(0)
+    for k in range(len(raw)):
+        raw[k] = spectra[reference, k]
+    for n in range(microphones):
+        row, source, offset = band.spectrum[n], spectra[n, 1:], spectra[n, 0].real
+        whole = min(bins, len(source)) // LANES * LANES
+        for k in range(whole, bins):
+            row[k] = source[k] if k < len(source) else 0
+        for k in range(0, bins, LANES):
+            x = load(source if k < whole else row, k) - load(band.offset_leak, k) * offset
+            power += abs2(x)
+            store(row, k, x)
+    level = total(power) / band.spectrum.size
+    audible = level > SILENCE
+    kept, dither = splat(np.float32(audible)), splat(math.sqrt(level) * DITHER)
+    for k in range(0, band.spectrum.size, LANES):
+        store(band.spectrum, k, (load(band.spectrum, k) + load(band.dither, k) * dither) * kept)
+    band.count[0] += 1
+    return bool(audible)
+
+
+@kernel
+def _emit(band: Band, evidence: Evidence, verdict: Verdict, unfiltered: float, dry: float, out: Complexes) -> bool:
+    """Write the emitted frame (all bins,), with shares of the bare beam and the bare microphone. False if not finite.
+
+    Above the band, the reference microphone is lowered as much as the top third of the band was.
+    """
+    bins, raw = len(band.clean), band.raw[band.count[0] % len(band.raw)]
+    before, after, check = splat(TINY), splat(0), splat(0)
+    for k in range(0, bins, LANES):
+        beam, reference = load(evidence.beam, k), load(evidence.reference, k)
+        filtered = beam * load(verdict.beam_gain, k) + reference * load(verdict.reference_gain, k)
+        clean = (filtered + (beam - filtered) * unfiltered) * (1 - dry)
+        store(band.clean, k, clean)
+        check += abs2(clean) + load(evidence.noise, k)
+        if 3 * k >= 2 * bins:
+            before += abs2(reference)
+            after += abs2(clean)
+    finite = math.isfinite(total(check))
+    modelled = min(bins, len(out) - 1) if finite else 0
+    above = min(dry + math.sqrt(total(after) / total(before)), 1.0) if finite else dry
+    flat, flat_raw, flat_clean = out.view(np.float32), raw.view(np.float32), band.clean.view(np.float32)
+    out[0] = raw[0] * dry
+    inside, raw_inside = flat[2:], flat_raw[2:]
+    for i in range(2 * modelled):
+        inside[i] = flat_clean[i] + raw_inside[i] * np.float32(dry)
+    outside, raw_outside = flat[2 + 2 * modelled :], flat_raw[2 + 2 * modelled :]
+    for i in range(len(outside)):
+        outside[i] = raw_outside[i] * np.float32(above)
+    return finite
+
+
+@kernel
+def _summarise(evidence: Evidence, presence: Floats, hop_seconds: float, heard: Floats) -> None:
+    speech, whole, share = splat(0), splat(0), splat(0)
+    for k in range(0, len(presence), LANES):
+        power = abs2(load(evidence.reference, k))
+        speech += power * load(presence, k)
+        whole += power
+        share += load(presence, k) * np.float32(2 * k < len(presence))
+    # Speech fills a quarter of the bins below 4 kHz at most times, so that much counts as certain.
+    now = min(total(share) * 8 / len(presence), 1.0) * (evidence.microphones[0] > 0)
+    heard[0] += (now + 1e-9 - heard[0]) * hop_seconds / 0.1
+    heard[1] += (total(speech) + TINY - heard[1]) * hop_seconds / 3
+    heard[2] += (total(whole - speech) + TINY - heard[2]) * hop_seconds / 3
+
+
+@entry_kernel
+def _run(
+    engine: Handle[State], spectra: Complexes, iterations: int, unfiltered: float, dry: float, out: Complexes
+) -> int:
+    """Enhance spectra (frames, N, all bins) into out (frames, all bins), `lag` frames late.
+
+    Stops after a frame whose numbers overflowed, and returns its index; else returns -1.
+    """
+    band, window, prior, newest, emitted, verdict, heard = engine.state
+    for j in range(len(spectra)):
+        audible = _take(band, spectra[j], window.reference)
+        admit(window, band.spectrum, audible, newest)
+        expect(prior, newest, verdict)
+        infer(window, verdict.presence, iterations, emitted)
+        refine(prior, emitted, verdict)
+        if not _emit(band, emitted, verdict, unfiltered, dry, out[j]):
+            return j
+        _summarise(emitted, verdict.presence, window.hop_seconds, heard)
+        retire(window, verdict.presence, emitted)
+    return -1
+
+
+def _new_band(framing: Framing, channels: int, bins: int, lag: int) -> Band:
+    band = Band(
+        spectrum=aligned_zeros((channels, bins), np.complex64),
+        offset_leak=aligned_zeros(bins, np.complex64),
+        dither=aligned_zeros((channels, bins), np.complex64),
+        raw=aligned_zeros((lag + 1, framing.bins), np.complex64),
+        clean=aligned_zeros(bins, np.complex64),
+        count=np.zeros(1, np.int64),
+    )
+    constant = scipy.fft.rfft(framing.window.astype(float))
+    leak = constant[1 : bins + 1] / constant[0]
+    band.offset_leak[: len(leak)] = leak
+    band.dither[:] = np.exp(2j * np.pi * np.random.default_rng(0).random((channels, bins)))
+    return band
+
+
+class Engine:
+    """Enhances one stream of STFT frames."""
+
+    def __init__(self, framing: Framing, channels: int, settings: Settings, prior: Prior[Any] | None = None) -> None:
+        bins = LANES * math.ceil(MODELLED_HZ / framing.bin_hz / LANES - 0.4)
+        lag, hop_seconds = settings.lag, framing.hop_seconds
+        self._prior = prior or PRIORS[settings.prior]
+        length = max(settings.buffer_frames, lag + 1)
+        self.state = State(
+            band=_new_band(framing, channels, bins, lag),
+            window=new_window(channels, bins, length, lag, settings.reference, hop_seconds, self._prior.model),
+            prior=self._prior.start(bins, lag, hop_seconds),
+            newest=new_evidence(bins),
+            emitted=new_evidence(bins),
+            verdict=new_verdict(bins),
+            heard=np.zeros(3, np.float32),
+        )
+        self._handle = handle(self.state)
+        self.tune(settings)
+
+    def tune(self, settings: Settings) -> None:
+        """Apply the settings that may change between any two frames."""
+        dry = 1.0 if settings.output == "bypass" else 10 ** (-settings.max_attenuation_db / 20)
+        self._controls = settings.iterations, 0.3 if settings.output == "asr" else 0.0, dry
+
+    def adopt(self, other: "Engine") -> None:
+        """Take over what another engine has learned about the same stream."""
+        adopt(self.state.window, other.state.window)
+        self.state.heard[:] = other.state.heard
+        if self._prior is other._prior:
+            self._prior.adopt(self.state.prior, other.state.prior)
+
+    def run(self, spectra: Complexes) -> Complexes:
+        """(frames, channels, bins) to (frames, bins), `lag` frames late."""
+        out = np.empty((len(spectra), spectra.shape[2]), np.complex64)
+        overflowed = _run(self._handle, spectra, *self._controls, out)
+        if overflowed >= 0:
+            self._start_afresh()
+            out[overflowed + 1 :] = self.run(spectra[overflowed + 1 :])
+        return out
+
+    def _start_afresh(self) -> None:
+        window = self.state.window
+        forget(window)
+        prior = self._prior.start(len(self.state.verdict.presence), window.lag, window.hop_seconds)
+        self.state = self.state._replace(prior=prior)
+        self._handle = handle(self.state)
+
+    @property
+    def speech_presence(self) -> float:
+        return float(self.state.heard[0])
+
+    @property
+    def snr_db(self) -> float:
+        _, speech, noise = self.state.heard.tolist()
+        return min(max(10 * math.log10((speech + TINY) / (noise + TINY)), -30.0), 60.0)
+
+    @property
+    def drift(self) -> float:
+        return float(self.state.window.track.drift[0])

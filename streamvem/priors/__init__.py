@@ -1,0 +1,1 @@
+"""What speech is expected to look like."""

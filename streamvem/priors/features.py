@@ -1,0 +1,105 @@
+"""The network's view of a frame: 16 numbers for each of 128 bands, tied to no level and no geometry."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamvem.dsp.compiled import inlined, kernel
+from streamvem.dsp.lanes import (
+    LANES,
+    Floats,
+    Real,
+    abs2,
+    aligned_zeros,
+    clip,
+    conj,
+    imag,
+    load,
+    load_every,
+    log,
+    real,
+    splat,
+    store,
+    total,
+)
+from streamvem.vem.evidence import TINY, Evidence
+
+FEATURES = LANES
+# In bins of 31.25 Hz: single bins up to 2 kHz, where harmonics are resolved, then pairs, then fours.
+EDGES = np.r_[0:64, 64:128:2, 128:257:4]
+BANDS = len(EDGES) - 1
+LEVEL_SECONDS = 2.0
+MOST_MICROPHONES = 12  # more look the same to the network
+
+
+class Bands(NamedTuple):
+    starts: NDArray[np.uint32]  # (BANDS,) each band's first bin
+    stops: NDArray[np.uint32]
+    of_bin: NDArray[np.uint32]  # (bins,)
+    turn: Floats  # (bins,) 1 or -1: undoes the phase that a bin's centre gains in half a window
+    by_bin: Floats  # (FEATURES, bins) scratch
+
+
+def new_bands(bins: int) -> Bands:
+    centres = (np.arange(bins) + 1) * (EDGES[-1] / bins) - 0.5
+    starts = np.minimum(EDGES[:-1] * bins // EDGES[-1], bins - 1)
+    stops = np.maximum(EDGES[1:] * bins // EDGES[-1], starts + 1)
+    of_bin = (np.searchsorted(EDGES, centres, "right") - 1).clip(0)
+    turn = np.where(np.arange(bins) % 2, 1, -1).astype(np.float32)
+    return Bands(*(a.astype(np.uint32) for a in (starts, stops, of_bin)), turn, aligned_zeros((FEATURES, bins)))
+
+
+@kernel
+def follow_level(evidence: Evidence, hop_seconds: float, level: Floats) -> None:
+    """level is (2,): the running mean of ln(power), and the frames it rests on. Silence leaves it alone."""
+    if evidence.microphones[0]:
+        power = splat(TINY)
+        for k in range(0, len(evidence.power), LANES):
+            power += load(evidence.power, k)
+        level[1] = min(level[1] + 1, LEVEL_SECONDS / hop_seconds)
+        level[0] += (math.log(total(power) / len(evidence.power)) - level[0]) / level[1]
+
+
+@inlined
+def _squashed(nepers: Real) -> Real:
+    return clip(nepers * 0.35, -4.5, 4.5)
+
+
+@kernel
+def describe(evidence: Evidence, level: float, bands: Bands, out: Floats) -> None:
+    """Fill out, flat (BANDS, FEATURES), with the mean of each feature over each band's bins."""
+    rows, microphones = bands.by_bin, max(evidence.microphones[0], 1)
+    typical = level - 3  # most bins lie well under the mean power
+    for k in range(0, rows.shape[1], LANES):
+        reference, beam, previous = load(evidence.reference, k), load(evidence.beam, k), load(evidence.previous_beam, k)
+        whitened, beam_snr = load(evidence.whitened, k) + 1e-6, load(evidence.beam_snr, k)
+        share = clip(beam_snr / (whitened * microphones), 0, 1)
+        blocked = whitened * (1.001 - share) * (microphones / (microphones - 1)) if microphones > 1 else splat(1)
+        advance = beam * conj(previous) * (2 * load(bands.turn, k) / (abs2(beam) + abs2(previous) + TINY))
+        features = (
+            _squashed(log(abs2(reference)) - typical),
+            _squashed(log(abs2(beam)) - typical),
+            _squashed(log(load(evidence.power, k)) - typical),
+            _squashed(log(load(evidence.noise, k)) - typical),
+            _squashed(log(beam_snr)),
+            _squashed(log(blocked) * 2),
+            _squashed(log(load(evidence.uncertainty, k)) + 4),
+            _squashed(log(load(evidence.noise_frames, k) + 1) - 4),
+            share * 3 - 1,
+            clip(load(evidence.alignment, k), 0, 1) * 3 - 1.5,
+            clip(load(evidence.persistence, k), 0, 1) * 3 - 1.5,
+            clip(load(evidence.whitened_persistence, k), 0, 1) * 3 - 1,
+            real(beam * conj(reference)) * 4 / (abs2(beam) + abs2(reference) + TINY) - 1,
+            real(advance) * 1.5,
+            imag(advance) * 1.5,
+            splat(3 / min(microphones, MOST_MICROPHONES) - 1),
+        )
+        for index, feature in enumerate(features):
+            store(rows[index], k, feature)
+    for band in range(BANDS):
+        summed = splat(0)
+        for k in range(bands.starts[band], bands.stops[band]):
+            summed += load_every(rows, k, rows.shape[1])
+        store(out, band * FEATURES, summed * (np.float32(1) / np.float32(bands.stops[band] - bands.starts[band])))

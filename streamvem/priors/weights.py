@@ -1,0 +1,61 @@
+"""The learned prior's weights, and their file: NumPy's .npz, with no pickle and a format version."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamvem.dsp.lanes import Floats, aligned_zeros
+from streamvem.priors.layers import Linear
+from streamvem.priors.network import Stage, linear_from, stage_from
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).with_name("speech.npz")
+
+
+class Weights(NamedTuple):
+    listener: Stage  # runs on the newest frame
+    filter: Stage  # runs on the frame to emit
+    listener_start: Floats  # (WIDTH,) tells each position where it is
+    filter_start: Floats  # (LOOK_AHEAD + 1, WIDTH) and how far it sees ahead
+    from_now: Linear
+    from_ahead: Linear
+
+
+def weights_from(arrays: Mapping[str, NDArray[Any]]) -> Weights:
+    aligned = {name: aligned_zeros(array.shape) for name, array in arrays.items()}
+    for name, array in arrays.items():
+        aligned[name][...] = array
+    return Weights(
+        stage_from(aligned, "listener"),
+        stage_from(aligned, "filter"),
+        aligned["listener_start"],
+        aligned["filter_start"],
+        linear_from(aligned, "from_now"),
+        linear_from(aligned, "from_ahead"),
+    )
+
+
+def save_weights(arrays: Mapping[str, NDArray[Any]], path: Path) -> None:
+    """Write half precision, which halves the file and changes no score."""
+    halves: dict[str, Any] = {name: array.astype(np.float16) for name, array in arrays.items()}
+    partial = path.with_suffix(".partial.npz")
+    np.savez_compressed(partial, format_version=FORMAT_VERSION, **halves)
+    partial.replace(path)
+
+
+def load_weights(path: Path) -> Weights:
+    with np.load(path, allow_pickle=False) as file:
+        arrays = dict(file)
+    if (version := arrays.pop("format_version", None)) != FORMAT_VERSION:
+        raise ValueError(f"{path} has weights format {version}, and this release reads {FORMAT_VERSION}: upgrade it")
+    return weights_from(arrays)
+
+
+@functools.cache
+def shipped_weights() -> Weights:
+    """Loaded once, and shared by every stream."""
+    return load_weights(SHIPPED)

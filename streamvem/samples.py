@@ -1,0 +1,33 @@
+"""Audio as callers pass it, made into the one form that the engine takes."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+def as_columns(audio: ArrayLike) -> NDArray[np.generic]:
+    """View audio as (samples, channels). One dimension is mono."""
+    array = np.asarray(audio)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"audio must have the shape (samples, channels) or (samples,), not {array.shape}")
+    return array if array.ndim == 2 else array[:, None]
+
+
+def as_block(audio: ArrayLike, channels: int) -> NDArray[np.float32]:
+    """Contiguous float32 (samples, channels), full scale 1."""
+    array = as_columns(audio)
+    if array.shape[1] != channels:
+        if not len(array):
+            return np.zeros((0, channels), np.float32)
+        raise ValueError(
+            f"expected audio of shape (samples, {channels}), got {np.shape(audio)}. "
+            "Transpose it if the channels come first, or reshape it if they are interleaved"
+        )
+    if array.dtype == np.float32:
+        # Numba would compile a second kernel for an array that is read-only or misaligned.
+        return array if array.flags.carray else np.array(array, order="C")  # type: ignore[return-value]
+    if array.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return array.astype(np.float32, order="C")
+    if array.dtype.kind == "i" and array.dtype.itemsize in (2, 4):
+        return np.multiply(array, 2.0 ** (1 - 8 * array.dtype.itemsize), dtype=np.float32, order="C")
+    raise TypeError(f"audio must be float (full scale 1.0), int16 or int32, not {array.dtype}: convert it first")

@@ -1,0 +1,91 @@
+"""What the sliding window and a speech prior tell each other about one frame. Arrays are (bins,)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamvem.dsp.compiled import inlined
+from streamvem.dsp.lanes import ComplexArray, Complexes, Floats, Real, abs2, aligned_zeros, conj, join, splat, store
+from streamvem.vem.noise import at_microphone
+from streamvem.vem.speech import energy, inner
+
+TINY = 1e-30
+
+
+class Evidence(NamedTuple):
+    """One frame as the model sees it. Nothing here depends on the array's geometry or the microphones' order."""
+
+    reference: Complexes  # x at the reference microphone
+    beam: Complexes  # the MVDR output, as the reference microphone would hear it
+    previous_beam: Complexes  # the same beamformer on the frame before
+    power: Floats  # |x|^2 / N
+    noise: Floats  # tr(T^-1) / N
+    beam_noise: Floats  # the power of the noise in `beam`
+    beam_snr: Floats  # |beam|^2 / beam_noise
+    whitened: Floats  # x^H T x / N: 1 for noise as expected
+    alignment: Floats  # coherence of x with the channel
+    persistence: Floats  # coherence of x with the frame before
+    whitened_persistence: Floats  # the same, after whitening
+    uncertainty: Floats  # tr(Sigma_a T) / a^H T a
+    noise_frames: Floats  # how many frames' worth of noise T rests on
+    microphones: Floats  # (1,) N, or 0 for a frame of digital silence
+
+
+class Verdict(NamedTuple):
+    """A prior's answer. The output is beam_gain * beam + reference_gain * reference."""
+
+    presence: Floats  # the share of the reference microphone's power that is speech
+    beam_gain: Floats
+    reference_gain: Floats
+
+
+def new_evidence(bins: int) -> Evidence:
+    spectra = [aligned_zeros(bins, np.complex64) for _ in range(3)]
+    return Evidence._make([*spectra, *aligned_zeros((len(Evidence._fields) - 4, bins)), aligned_zeros(1)])
+
+
+def new_verdict(bins: int) -> Verdict:
+    return Verdict(*aligned_zeros((3, bins)))
+
+
+@inlined
+def _coherence(a: ComplexArray, b: ComplexArray) -> Real:
+    """|a^H b|^2 / (|a|^2 |b|^2), in an order that cannot overflow."""
+    product = inner(a, b)
+    return abs2(product * (1 / (energy(a) + TINY))) * ((energy(a) + TINY) / (energy(b) + TINY))
+
+
+@inlined
+def measure(
+    evidence: Evidence,
+    at: int,
+    x: ComplexArray,
+    z: ComplexArray,
+    channel: ComplexArray,
+    variance: Real,
+    root: ComplexArray,
+    reference: int,
+) -> None:
+    """Fill 16 bins from `at`. x and z = L^-1 x are (2, N): the frame before, and this one. `channel` (N,) is L^-1 a."""
+    microphones = len(channel)
+    gain = energy(channel) + TINY
+    at_reference = at_microphone(root, channel, reference)
+    steering = at_reference * (1 / gain)
+    matched = inner(channel, z[1])
+    projection, length = join(0, 0), splat(TINY)
+    for n in range(microphones):
+        a = at_microphone(root, channel, n)
+        projection += conj(a) * x[1, n]
+        length += abs2(a)
+    power = energy(x[1])
+    store(evidence.reference, at, x[1, reference])
+    store(evidence.beam, at, matched * steering)
+    store(evidence.previous_beam, at, inner(channel, z[0]) * steering)
+    store(evidence.power, at, power * (1 / microphones))
+    store(evidence.beam_noise, at, abs2(at_reference) / gain)
+    store(evidence.beam_snr, at, abs2(matched * (1 / gain)) * gain)
+    store(evidence.whitened, at, energy(z[1]) * (1 / microphones))
+    store(evidence.alignment, at, abs2(projection) / (length * power + TINY))
+    store(evidence.persistence, at, _coherence(x[1], x[0]))
+    store(evidence.whitened_persistence, at, _coherence(z[1], z[0]))
+    store(evidence.uncertainty, at, variance * microphones / gain)

@@ -1,0 +1,331 @@
+"""Variational EM over a sliding window of frames.
+
+For each frame the engine calls `admit`, `infer` and `retire`, and asks the prior in between. Row 0 of the window is
+the frame that left last, whose filtered channel is the smoother's prior; the last row is the newest frame.
+The drift and the channel's covariance are taken proportional to T^-1, so each is one number a bin. They are stored
+in units of the noise power, which makes them independent of the input's level.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamvem.dsp.compiled import inlined, kernel
+from streamvem.dsp.lanes import (
+    LANES,
+    ComplexArray,
+    Complexes,
+    Floats,
+    Real,
+    RealArray,
+    abs2,
+    clip,
+    complex_array,
+    conj,
+    exp,
+    join,
+    load,
+    log,
+    maximum,
+    minimum,
+    pack,
+    real,
+    real_array,
+    splat,
+    sqrt,
+    store,
+    total,
+    unpack,
+)
+from streamvem.vem.channel import backward, condition, forward
+from streamvem.vem.evidence import TINY, Evidence, measure
+from streamvem.vem.noise import accumulate, factorise, mean_power, whiten
+from streamvem.vem.speech import energy, infer_precision, infer_speech, inner
+
+VAGUE = 100.0  # the channel's variance when nothing is known of it
+
+
+class Model(NamedTuple):
+    """The model's constants. Times are in seconds; drifts are variances per second."""
+
+    speech_shape: float = 1.0  # a0 of the Gamma prior (15)
+    presence_exponent: float = 2.0  # a frame teaches the channel in proportion to presence^this
+    mismatch: float = 0.1  # reverberation that one vector cannot explain, relative to the speech power
+    trust: float = 0.5  # the weight of E-s's speech, against the reference microphone's, in E-a
+    absence_exponent: float = 4.0  # a frame teaches the noise in proportion to (1 - presence)^this
+    noise_memory: float = 3.0
+    outlier: float = 10.0  # a frame counts as at most this many times the expected noise
+    loading: float = 1e-3  # of the diagonal, relative to the noise power
+    young_loading: float = 4.0  # more of it, over the square of the frames seen
+    least_drift: float = 3e-3
+    most_drift: float = 10.0
+    drift_rate: float = 1.0  # the M-step's size, in nepers a frame
+    still_agreement: float = 0.15  # how far a still talker's successive steps agree, since frames overlap
+
+
+class Frames(NamedTuple):
+    """The window's rows, (blocks, rows, ...)."""
+
+    x: ComplexArray  # (blocks, rows, N)
+    z: ComplexArray  # L^-1 x
+    channel: ComplexArray  # (blocks, rows, N) L^-1 a
+    variance: RealArray  # (blocks, rows, 1)
+    expected: RealArray  # the speech variance that the prior expects: b0 / a0
+    weight: RealArray  # of the frame in E-a
+    precision: RealArray  # tau
+    speech: ComplexArray  # weight s, as E-a takes it
+    power: RealArray  # weight E|s|^2
+    audible: Floats  # (rows,) 0 for digital silence, else 1
+
+
+class Noise(NamedTuple):
+    """The Wishart posterior, (blocks, ...)."""
+
+    covariance: ComplexArray  # (blocks, N, N) T^-1
+    frames: RealArray  # its degrees of freedom, bounded by forgetting
+    surprise: RealArray  # recent mean of ln(x^H T x / N) without speech
+    root: ComplexArray
+    pivots: RealArray
+    power: RealArray
+
+
+class Track(NamedTuple):
+    """The channel at row 0, in the microphones' basis, and how it has been moving."""
+
+    mean: ComplexArray  # (blocks, 1, N)
+    variance: RealArray  # (blocks,)
+    heading: ComplexArray  # (blocks, N) recent mean of its steps, each of length 1
+    drift: Floats  # (1,)
+    drift_shape: RealArray  # (blocks,) movement turns high frequencies faster
+    frame_drift: RealArray  # (blocks, 1) for this frame, in 1 / power
+
+
+class Window(NamedTuple):
+    frames: Frames
+    noise: Noise
+    track: Track
+    model: Model
+    lag: int
+    reference: int
+    hop_seconds: float
+
+
+def new_window(
+    channels: int, bins: int, length: int, lag: int, reference: int, hop_seconds: float, model: Model
+) -> Window:
+    """A window of `length` frames that knows nothing yet. `bins` is a multiple of 16 and spans about 8 kHz."""
+    blocks, rows = bins // LANES, length + 1
+    window = Window(
+        Frames(
+            *(complex_array(blocks, rows, channels) for _ in range(3)),
+            real_array(blocks, rows, 1),
+            *(real_array(blocks, rows) for _ in range(3)),
+            complex_array(blocks, rows),
+            real_array(blocks, rows),
+            np.zeros(rows, np.float32),
+        ),
+        Noise(
+            covariance=complex_array(blocks, channels, channels),
+            frames=real_array(blocks),
+            surprise=real_array(blocks),
+            root=complex_array(blocks, channels, channels),
+            pivots=real_array(blocks, channels),
+            power=real_array(blocks),
+        ),
+        Track(
+            mean=complex_array(blocks, 1, channels),
+            variance=real_array(blocks),
+            heading=complex_array(blocks, channels),
+            drift=np.full(1, math.sqrt(model.least_drift * model.most_drift), np.float32),
+            drift_shape=real_array(blocks),
+            frame_drift=real_array(blocks, 1),
+        ),
+        model,
+        lag,
+        reference,
+        hop_seconds,
+    )
+    pack(window.track.drift_shape, hop_seconds * (0.25 + 3 * np.arange(1, bins + 1) / bins))
+    forget(window)
+    return window
+
+
+def forget(window: Window) -> None:
+    """Drop all that was learned, and every frame."""
+    frames, noise, track = window.frames, window.noise, window.track
+    for array in (*frames, *noise, track.heading):
+        np.asarray(array).view(np.uint8)[:] = 0
+    pack(noise.covariance, np.eye(noise.pivots.shape[1]))
+    pack(track.mean, 1.0)
+    pack(track.variance, VAGUE)
+    track.drift[0] = math.sqrt(window.model.least_drift * window.model.most_drift)
+
+
+def adopt(window: Window, other: Window) -> None:
+    """Take over what another window has learned, from the nearest bins where the STFT differs."""
+    bins, other_bins = len(window.noise.frames) * LANES, len(other.noise.frames) * LANES
+    nearest = np.rint(np.arange(1, bins + 1) * other_bins / bins - 1).astype(int).clip(0)
+    pack(window.noise.covariance, unpack(other.noise.covariance)[nearest])
+    pack(window.noise.frames, unpack(other.noise.frames)[nearest])
+    pack(window.track.variance, unpack(other.track.variance)[nearest])
+    mean = unpack(other.track.mean)[nearest]
+    at_reference = mean[:, :, window.reference, None]
+    pack(window.track.mean, mean * at_reference.conj() / (abs(at_reference) ** 2 + 1e-3))
+    window.track.drift[:] = other.track.drift
+
+
+@inlined
+def _raised(base: Real, exponent: float) -> Real:
+    return exp(log(maximum(base, 1e-4)) * exponent)
+
+
+@kernel
+def _smooth(frames: Frames, track: Track, block: int, first: int) -> None:
+    channel, variance, drift = frames.channel[block], frames.variance[block], track.frame_drift[block]
+    forward(frames.z[block], frames.speech[block], frames.power[block], drift, channel, variance)
+    backward(drift, channel, variance, first)
+
+
+@kernel
+def _describe(frames: Frames, noise: Noise, reference: int, row: int, evidence: Evidence) -> None:
+    x, z = frames.x, frames.z
+    for b in range(len(x)):
+        channel, variance = frames.channel[b, row], frames.variance[b, row, 0]
+        measure(evidence, b * LANES, x[b, row - 1 :], z[b, row - 1 :], channel, variance, noise.root[b], reference)
+        store(evidence.noise, b * LANES, noise.power[b])
+        store(evidence.noise_frames, b * LANES, noise.frames[b])
+    evidence.microphones[0] = x.shape[2] * frames.audible[row]
+
+
+@kernel
+def admit(window: Window, spectrum: Complexes, audible: bool, evidence: Evidence) -> None:
+    """Take a frame (N, bins), hold T fixed, and describe the frame as the predicted channel sees it."""
+    frames, noise, track, model = window.frames, window.noise, window.track, window.model
+    blocks, rows, microphones = frames.x.shape
+    newest = rows - 1
+    for row in range(newest):
+        frames.audible[row] = frames.audible[row + 1]
+    frames.audible[newest] = audible
+    first_sound = audible and total(noise.frames[0]) == 0
+    for b in range(blocks):
+        x = frames.x[b]
+        for row in range(newest):
+            for n in range(microphones):
+                x[row, n] = x[row + 1, n]
+            frames.expected[b, row], frames.weight[b, row] = frames.expected[b, row + 1], frames.weight[b, row + 1]
+            frames.speech[b, row], frames.power[b, row] = frames.speech[b, row + 1], frames.power[b, row + 1]
+            frames.precision[b, row] = frames.precision[b, row + 1]
+        for n in range(microphones):
+            x[newest, n] = load(spectrum[n], b * LANES)
+        frames.speech[b, newest], frames.power[b, newest] = join(0, 0), splat(0)
+        if first_sound:
+            noise.frames[b] = splat(0.1)
+            for n in range(microphones):
+                noise.covariance[b, n, n] = join(energy(x[newest]) * (0.3 / microphones), 0)
+
+        power = mean_power(noise.covariance[b]) + TINY
+        seen = 1 + noise.frames[b]
+        loading = power * (model.loading + model.young_loading / (seen * seen))
+        root, pivots = noise.root[b], noise.pivots[b]
+        factorise(noise.covariance[b], loading, root, pivots)
+        whiten(root, pivots, x, frames.z[b])
+        whiten(root, pivots, track.mean[b], frames.channel[b])
+        noise.power[b] = power
+        frames.variance[b, 0, 0] = track.variance[b] / power
+        track.frame_drift[b, 0] = track.drift_shape[b] * track.drift[0] / power
+        _smooth(frames, track, b, newest)
+    _describe(frames, noise, window.reference, newest, evidence)
+
+
+@inlined
+def _believe(frames: Frames, noise: Noise, model: Model, reference: int, row: int, presence: Floats) -> None:
+    """Set one row's prior from the speech presence, and start q(s) at the reference microphone as V-C does."""
+    for b in range(len(frames.x)):
+        share, heard = load(presence, b * LANES), frames.x[b, row, reference]
+        weight = _raised(share, model.presence_exponent) / (1 + model.mismatch * abs2(heard) / noise.power[b])
+        expected = share * abs2(heard) + 1e-4 * noise.power[b]
+        frames.weight[b, row], frames.expected[b, row], frames.precision[b, row] = weight, expected, 1 / expected
+        frames.speech[b, row], frames.power[b, row] = heard * weight, abs2(heard) * weight
+
+
+@kernel
+def infer(window: Window, presence: Floats, iterations: int, evidence: Evidence) -> None:
+    """Run E-a, E-s and E-tau over the window, given the newest frame's presence, and describe the frame to emit.
+
+    The last pass stops after E-a: its E-s is the prior's post-filter.
+    """
+    frames, model = window.frames, window.model
+    blocks, rows, microphones = frames.x.shape
+    emitted = rows - 1 - window.lag
+    _believe(frames, window.noise, model, window.reference, rows - 1, presence)
+    for b in range(blocks):
+        for _ in range(iterations - 1):
+            _smooth(frames, window.track, b, 1)
+            for row in range(1, rows):
+                channel, heard = frames.channel[b, row], frames.x[b, row, window.reference]
+                matched, uncertainty = inner(channel, frames.z[b, row]), frames.variance[b, row, 0] * microphones
+                speech, power = infer_speech(matched, energy(channel), uncertainty, frames.precision[b, row])
+                rate = model.speech_shape * frames.expected[b, row]
+                frames.precision[b, row] = infer_precision(model.speech_shape, rate, power)
+                # Regressing on the model's own output alone cannot leave a wrong channel.
+                frames.speech[b, row] = (heard + (speech - heard) * model.trust) * frames.weight[b, row]
+                frames.power[b, row] = (abs2(heard) + (power - abs2(heard)) * model.trust) * frames.weight[b, row]
+        _smooth(frames, window.track, b, emitted)
+    _describe(frames, window.noise, window.reference, emitted, evidence)
+
+
+@inlined
+def _learn_noise(
+    noise: Noise, model: Model, hop_seconds: float, b: int, x: ComplexArray, presence: Real, whitened: Real
+) -> None:
+    """E-T with forgetting: (48) and (49) for a frame x (N,), weighted by the absence of speech."""
+    absence = _raised(1 - presence, model.absence_exponent)
+    noise.surprise[b] += (clip(log(whitened), -6, 6) - noise.surprise[b]) * absence * (hop_seconds / 0.25)
+    # Noise that stays far from its estimate has changed, so the memory shortens; sooner for a fall than a rise.
+    stale = clip(maximum(noise.surprise[b] - 2, -1.5 - noise.surprise[b]), 0, 1)
+    remembered = noise.frames[b] * (1 - stale * absence * (hop_seconds / 0.15))
+    noise.frames[b] = minimum(remembered + absence, model.noise_memory / hop_seconds)
+    share = absence / (noise.frames[b] + 0.1)
+    accumulate(noise.covariance[b], 1 - share, share / maximum(whitened * (1 / model.outlier), 1), x)
+
+
+@inlined
+def _advance(frames: Frames, track: Track, noise_power: Real, b: int, say: Real) -> Real:
+    """Filter row 1 into the track. Returns how far the step agrees with those before it, from -1 to 1."""
+    mean, heading, x = track.mean[b, 0], track.heading[b], frames.x[b, 1]
+    gain = condition(frames.variance[b, 0, 0] + track.frame_drift[b, 0], frames.power[b, 1])
+    track.variance[b] = minimum(gain * noise_power, VAGUE)
+    taken, dropped = conj(frames.speech[b, 1]) * gain, frames.power[b, 1] * gain
+    length = splat(1e-12)
+    for n in range(len(x)):
+        length += abs2(taken * x[n] - mean[n] * dropped)
+    scale, agreement = 1 / sqrt(length), splat(0)
+    for n in range(len(x)):
+        step = taken * x[n] - mean[n] * dropped
+        mean[n] += step
+        agreement += real(conj(heading[n]) * step) * scale
+        heading[n] += (step * scale - heading[n]) * (say * 0.2)
+    return agreement
+
+
+@kernel
+def retire(window: Window, presence: Floats, evidence: Evidence) -> None:
+    """Learn the noise from the emitted frame, given its final presence; pass the oldest on; update the drift.
+
+    (68) is at rest when the channel's steps are uncorrelated, so the M-step raises the drift while they agree,
+    pooled over the bins with speech, and lowers it while they do not.
+    """
+    frames, noise, track, model = window.frames, window.noise, window.track, window.model
+    emitted = frames.x.shape[1] - 1 - window.lag
+    _believe(frames, noise, model, window.reference, emitted, presence)
+    excess, votes = splat(0), splat(0)
+    for b in range(len(frames.x)):
+        if frames.audible[emitted]:
+            share, whitened = load(presence, b * LANES), load(evidence.whitened, b * LANES)
+            _learn_noise(noise, model, window.hop_seconds, b, frames.x[b, emitted], share, whitened)
+        say = minimum(frames.power[b, 1] / noise.power[b] * model.mismatch * 2, 1)
+        excess += (_advance(frames, track, noise.power[b], b, say) - model.still_agreement) * say
+        votes += say
+    drift = track.drift[0] * math.exp(model.drift_rate * total(excess) / (total(votes) + 0.04 * len(presence)))
+    track.drift[0] = min(max(drift, model.least_drift), model.most_drift)
