@@ -1,0 +1,91 @@
+"""Opening a device in its own format, and the same device again after it was lost."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamvem.audio import pulse
+from streamvem.audio.devices import SOUND_SERVER, DeviceInfo, Direction, list_devices, select_device
+from streamvem.audio.errors import DeviceError
+from streamvem.audio.helper_process import HelperProcess
+
+_CARD_BUFFER_S = 0.04
+
+
+@dataclass
+class DeviceStream:
+    """An open device. Its helper ends if the device stops, or if the sound server puts another in its place."""
+
+    helper: HelperProcess
+    channels: int
+    sample_rate: int
+    endpoint: pulse.Endpoint | None
+    stopped: bool = field(default=False, init=False)
+    guard: pulse.RouteGuard | None = field(default=None, init=False)
+
+    def stop(self) -> None:
+        """Ends the stream. Any thread may call this."""
+        self.stopped = True
+        self.helper.kill()
+
+    def close(self) -> None:
+        """Ends the stream and frees what it holds."""
+        if self.guard:
+            self.guard.close()
+        self.helper.close()
+
+
+class Device:
+    """A device chosen by name. Once it has been opened, only that very device is ever opened again."""
+
+    def __init__(self, name: str | None, direction: Direction) -> None:
+        self.name = name
+        self._direction = direction
+        self._kind: pulse.Kind = "source" if direction == "input" else "sink"
+        self._known = False
+        self._endpoint_name: str | None = None
+
+    def open(self, channels: int | None = None, sample_rate: int | None = None, **arguments: Any) -> DeviceStream:
+        """Starts it with all its channels. `channels` counts only where the device's own number is unknown."""
+        devices = list_devices()
+        info = select_device(devices, self.name, self._direction, exact=self._known)
+        opened = (channels or 1) if info.is_plugin else info.channels(self._direction)
+        stream = self._start(info, opened, sample_rate or info.sample_rate, arguments)
+        if stream.endpoint:
+            # A sound server accepts any format and mixes to fit, so only its own keeps the microphones apart.
+            native = stream.endpoint.channels, sample_rate or stream.endpoint.sample_rate
+            if native != (stream.channels, stream.sample_rate):
+                stream.close()
+                stream = self._start(info, *native, arguments)
+        elif info.is_plugin and channels is None:
+            stream.close()
+            raise DeviceError(f"{info.name!r} does not tell how many channels it has. Give the number as `channels`.")
+        if stream.endpoint:
+            self._endpoint_name = stream.endpoint.name
+            stream.guard = pulse.RouteGuard(self._kind, stream.helper.pid, stream.endpoint, stream.stop)
+        has_twin = any(other.lasting_name == info.lasting_name and other.name != info.name for other in devices)
+        if not self._known:
+            self.name, self._known = info.name if has_twin else info.lasting_name, True
+        return stream
+
+    def _start(self, info: DeviceInfo, channels: int, sample_rate: int, arguments: dict[str, Any]) -> DeviceStream:
+        on_server = info.host_api == SOUND_SERVER
+        wanted = info.name if on_server else self._endpoint_name
+        helper = HelperProcess(
+            self._direction,
+            {f"PULSE_{self._kind.upper()}": wanted} if wanted else {},
+            name=pulse.ALSA_DEVICE if on_server else info.name,
+            host_api="ALSA" if on_server else info.host_api,
+            channels=channels,
+            sample_rate=sample_rate,
+            # A card loses what overflows its buffer; a sound server keeps it, and delivers in bursts if given room.
+            latency=_CARD_BUFFER_S if info.is_card else "low",
+            **arguments,
+        )
+        try:
+            endpoint = None if info.is_card else pulse.endpoint_of(self._kind, helper.pid)
+            if wanted and (endpoint is None or endpoint.name != wanted):
+                raise DeviceError(f"{info.name!r} no longer leads to {wanted!r}. Plug that in again.")
+        except DeviceError:
+            helper.close()
+            raise
+        return DeviceStream(helper, channels, sample_rate, endpoint)

@@ -1,0 +1,123 @@
+"""What PulseAudio or PipeWire knows and PortAudio does not: true formats, and where a stream is really connected."""
+
+import json
+import os
+import shutil
+import subprocess
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from streamvem.audio.errors import DeviceError
+
+Kind = Literal["source", "sink"]
+
+KINDS: tuple[Kind, ...] = ("source", "sink")
+ALSA_DEVICE = "pulse"
+_STREAM_KIND = {"source": "source-output", "sink": "sink-input"}
+_TIMEOUT_S = 5.0
+_ALSA_POSITIONS = (
+    *("front-left", "front-right", "rear-left", "rear-right", "front-center", "lfe", "side-left", "side-right"),
+    *(f"aux{number}" for number in range(24)),
+)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A source or a sink."""
+
+    index: int
+    name: str
+    channels: int
+    sample_rate: int
+    positions: tuple[str, ...]
+
+    @property
+    def is_remixed(self) -> bool:
+        """Whether the server mixes or loses channels to fit the surround positions that ALSA asks for."""
+        return self.channels > 1 and set(self.positions) != set(_ALSA_POSITIONS[: self.channels])
+
+
+class NoServerError(DeviceError):
+    """There is no sound server, or it refused."""
+
+
+def pactl(*arguments: str) -> str:
+    """What `pactl` prints."""
+    if not shutil.which("pactl"):
+        raise NoServerError("`pactl` is missing. Install it with `sudo apt install pulseaudio-utils`.")
+    try:
+        done = subprocess.run(
+            ["pactl", *arguments], capture_output=True, timeout=_TIMEOUT_S, env=_environment(), check=False
+        )
+    except subprocess.TimeoutExpired:
+        raise DeviceError("The sound server does not answer. Restart it.") from None
+    if done.returncode:
+        cause = " ".join(done.stderr.decode(errors="replace").split())
+        raise NoServerError(f"`pactl {arguments[0]}` failed ({cause}). Is PulseAudio or PipeWire running?")
+    return done.stdout.decode(errors="replace")
+
+
+def endpoints(kind: Kind) -> list[Endpoint]:
+    """The server's sources or sinks; none where no server runs."""
+    found = []
+    for entry in _listing(kind):
+        _, channels, rate = entry["sample_specification"].split()
+        positions = tuple(entry["channel_map"].split(","))
+        found.append(Endpoint(entry["index"], entry["name"], int(channels[:-2]), int(rate[:-2]), positions))
+    return found
+
+
+def endpoint_of(kind: Kind, pid: int) -> Endpoint | None:
+    """What that process records from or plays to, if it does so through the server."""
+    for stream in _listing(_STREAM_KIND[kind]):
+        if stream["properties"].get("application.process.id") == str(pid):
+            return next((endpoint for endpoint in endpoints(kind) if endpoint.index == stream[kind]), None)
+    return None
+
+
+class RouteGuard:
+    """Calls `on_moved` when a process's stream leaves its endpoint: the server moves it to another without a word."""
+
+    def __init__(self, kind: Kind, pid: int, endpoint: Endpoint, on_moved: Callable[[], None]) -> None:
+        self._events = subprocess.Popen(
+            ["pactl", "subscribe"],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=_environment(),
+            text=True,
+            start_new_session=True,
+        )
+        threading.Thread(target=self._watch, args=(kind, pid, endpoint, on_moved), daemon=True).start()
+
+    def close(self) -> None:
+        """Stops watching."""
+        self._events.kill()
+
+    def _watch(self, kind: Kind, pid: int, endpoint: Endpoint, on_moved: Callable[[], None]) -> None:
+        with self._events as events:
+            try:
+                in_place = endpoint_of(kind, pid) == endpoint
+                while in_place and events.stdout and (event := events.stdout.readline()):
+                    if event.endswith(f"'remove' on {kind} #{endpoint.index}\n"):
+                        in_place = False
+                    elif f"on {_STREAM_KIND[kind]} #" in event:
+                        in_place = endpoint_of(kind, pid) == endpoint
+            except DeviceError:
+                pass  # A route that cannot be checked is not trusted.
+            finally:
+                on_moved()
+                events.kill()
+
+
+def _listing(kind: str) -> list[dict[str, Any]]:
+    try:
+        entries: list[dict[str, Any]] = json.loads(pactl("--format=json", "list", f"{kind}s"))
+    except NoServerError:
+        return []
+    return entries
+
+
+def _environment() -> dict[str, str]:
+    return {**os.environ, "LC_ALL": "C"}
