@@ -1,4 +1,55 @@
+"""Fixtures for every test. With --no-skips, as in CI, a skipped test fails the run."""
+
+import pytest
+import soundfile
 from hypothesis import settings
+
+from tests.harness.server import Server
+from tests.harness.sound_server import SoundServer, what_is_missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and session.config.getoption("--no-skips"):
+        print("\nTests were skipped, which --no-skips forbids.")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def demo_scene():
+    from streamvem_service.demo.scene import make_scene
+
+    return make_scene()
+
+
+@pytest.fixture(scope="session")
+def demo_file(demo_scene, tmp_path_factory):
+    """The demo's scene as a 16-bit WAV file."""
+    path = tmp_path_factory.mktemp("scene") / "scene.wav"
+    soundfile.write(path, demo_scene.noisy, demo_scene.sample_rate)
+    return path
+
+
+@pytest.fixture(scope="module")
+def demo_server():
+    """`streamvem demo`, shared by a module's tests."""
+    with Server("demo") as server:
+        yield server
+
+
+@pytest.fixture
+def sound_server(monkeypatch):
+    """A private sound server, which this process and its children use."""
+    if missing := what_is_missing():
+        pytest.skip(missing)
+    with SoundServer() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server

@@ -1,0 +1,47 @@
+"""Refuses a request body that is too large, or that stops arriving."""
+
+import asyncio
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from streamvem_service.options import Limits
+
+_MAX_JSON_BYTES = 2**20
+
+
+class BodyLimit:
+    """ASGI middleware. A declared length is refused before a byte is read."""
+
+    def __init__(self, app: ASGIApp, limits: Limits) -> None:
+        self._app = app
+        self._limits = limits
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] == "GET":
+            return await self._app(scope, receive, send)
+        is_upload = scope["path"] == "/v1/enhance"
+        limit = self._limits.max_upload_mb * 2**20 if is_upload else _MAX_JSON_BYTES
+        declared = int(Headers(scope=scope).get("content-length", 0))
+        received, complete = 0, False
+
+        def check(size: int) -> None:
+            if size > limit:
+                fix = " Split the file, or raise max_upload_mb." if is_upload else ""
+                raise HTTPException(413, f"The body is over the limit of {limit / 2**20:g} MiB.{fix}")
+
+        async def receive_within_limits() -> Message:
+            nonlocal received, complete
+            check(declared)
+            try:
+                async with asyncio.timeout(None if complete else self._limits.idle_timeout_s):
+                    message = await receive()
+            except TimeoutError:
+                raise HTTPException(408, f"Nothing arrived for {self._limits.idle_timeout_s:g} s.") from None
+            received += len(message.get("body", b""))
+            complete = not message.get("more_body")
+            check(received)
+            return message
+
+        return await self._app(scope, receive_within_limits, send)

@@ -1,0 +1,95 @@
+"""Status, settings and the choice of device."""
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import TypeAdapter
+
+from streamvem import Settings
+from streamvem.audio.devices import DeviceInfo, list_devices
+from streamvem.audio.microphone import Microphone
+from streamvem_service.api.errors import bad_values, documented
+from streamvem_service.api.shared import Running, openapi_fields
+from streamvem_service.options import DeviceChoice
+from streamvem_service.reports import CaptureStatus, ServiceStatus
+
+router = APIRouter()
+
+_CHANGES = TypeAdapter(dict[str, Any])
+# Validated only once merged with the present settings, since some fields constrain each other.
+_CHANGES_BODY = {
+    "required": True,
+    "content": {
+        "application/json": {
+            "schema": {"type": "object", "properties": openapi_fields(Settings), "additionalProperties": False},
+            "example": {"max_attenuation_db": 20},
+        }
+    },
+}
+
+
+@router.get("/v1/status", tags=["Status"], summary="Levels, health, latency, load and drops")
+async def status(service: Running) -> ServiceStatus:
+    """A snapshot of the service and its live source."""
+    return service.status()
+
+
+@router.get("/metrics", tags=["Status"], summary="Prometheus metrics", response_class=PlainTextResponse)
+async def metrics(service: Running) -> PlainTextResponse:
+    """The metrics in Prometheus's text format."""
+    return PlainTextResponse(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/v1/params", tags=["Settings"], summary="The settings")
+async def params(service: Running) -> Settings:
+    """Those of the live source, which are also the defaults for new streams and uploads."""
+    return service.live.settings
+
+
+@router.get("/v1/params/schema", tags=["Settings"], summary="The settings' JSON Schema")
+async def params_schema() -> dict[str, Any]:
+    """Each setting's type, range, default and meaning, for building controls."""
+    return Settings.model_json_schema()
+
+
+@router.patch(
+    "/v1/params",
+    tags=["Settings"],
+    summary="Change settings",
+    responses=documented(408, 413, 422),
+    openapi_extra={"requestBody": _CHANGES_BODY},
+)
+async def change_params(request: Request, service: Running) -> Settings:
+    """Changes the fields given, all or none, while audio flows and without a click. Open streams keep their own."""
+    with bad_values("body"):
+        changes = _CHANGES.validate_json(await request.body())
+    with bad_values("body", changes):
+        return await asyncio.to_thread(service.live.update, changes)
+
+
+@router.get("/v1/devices", tags=["Devices"], summary="Sound devices", responses=documented(409))
+async def devices() -> list[DeviceInfo]:
+    """The devices that are there now. A sound card that is in use, even by this service, may be left out."""
+    return await asyncio.to_thread(list_devices)
+
+
+@router.put(
+    "/v1/capture", tags=["Devices"], summary="Capture a device", responses=documented(400, 404, 408, 409, 413, 422)
+)
+async def start_capture(choice: DeviceChoice, service: Running) -> CaptureStatus:
+    """Makes a device the live source. If it cannot be opened, the present source goes on."""
+    await service.started.wait()
+    with bad_values("body"):
+        microphone = Microphone(choice.device, choice.channels, choice.sample_rate)
+        return await asyncio.to_thread(service.live.switch, microphone)
+
+
+@router.delete("/v1/capture", tags=["Devices"], summary="Stop capturing")
+async def stop_capture(service: Running) -> CaptureStatus:
+    """Closes the live source. Listeners stay connected, and hear the next one."""
+    await service.started.wait()
+    await asyncio.to_thread(service.live.stop)
+    return service.live.status

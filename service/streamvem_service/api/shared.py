@@ -1,0 +1,42 @@
+"""What several routes need: the service, and the settings in a query or a body."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import Depends
+from fastapi.requests import HTTPConnection
+from pydantic import BaseModel
+
+from streamvem import Settings
+from streamvem_service.config import changed, from_text
+from streamvem_service.service import Service
+
+
+async def _service(connection: HTTPConnection) -> Service:
+    service: Service = connection.app.state.service
+    return service
+
+
+Running = Annotated[Service, Depends(_service)]
+
+
+def own_fields(query: Mapping[str, str], model: type[BaseModel]) -> dict[str, str]:
+    """The part of a query that `model` describes."""
+    return {key: value for key, value in query.items() if key in model.model_fields}
+
+
+def settings_in(query: Mapping[str, str], model: type[BaseModel], defaults: Settings) -> Settings:
+    """`defaults`, changed by the rest of the query."""
+    rest = {key: value for key, value in query.items() if key not in model.model_fields}
+    return changed(defaults, from_text(rest))
+
+
+def openapi_fields(model: type[BaseModel]) -> dict[str, dict[str, Any]]:
+    """Each field's schema. Settings lose their defaults: one that is left out keeps its present value."""
+    fields: dict[str, dict[str, Any]] = model.model_json_schema(ref_template="#/components/schemas/{model}")[
+        "properties"
+    ]
+    if model is Settings:
+        for schema in fields.values():
+            schema.pop("default", None)
+    return fields

@@ -1,0 +1,17 @@
+"""`streamvem demo`."""
+
+import sys
+
+from streamvem import Settings
+from streamvem_service.cli.model_options import model_options
+from streamvem_service.options import Limits, Network, Outputs
+
+
+@model_options
+def demo(outputs: Outputs, network: Network, settings: Settings, limits: Limits) -> None:
+    """Run the service on a built-in scene. It needs no microphone."""
+    from streamvem_service.demo.scene import make_scene
+    from streamvem_service.launch import launch
+
+    print("A synthetic voice walks past 8 simulated microphones, in a room with a loud fan.", file=sys.stderr)
+    launch(lambda live: live.switch(make_scene()), outputs, network, settings, limits)

@@ -1,0 +1,61 @@
+"""What the commands that turn one file into another share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from streamvem.audio.files import AudioReader, FileFormat
+
+Source = Annotated[Path, typer.Argument(metavar="IN", help="A recording with one channel for each microphone.")]
+Target = Annotated[Path, typer.Argument(metavar="OUT", help="The result: .wav, .flac, .ogg, .opus, .mp3 or .m4a.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace OUT if it exists.")]
+OutputEncoding = Annotated[
+    Literal["pcm_s16le", "pcm_s24le", "pcm_s32le", "pcm_f32le"] | None,
+    typer.Option(metavar="pcm_{s16,s24,s32,f32}le", help="For WAV and FLAC. Unset, it keeps the input's precision."),
+]
+
+
+@dataclass(frozen=True)
+class FileJob:
+    """An open input, the output that is being made, and a way to show progress in samples."""
+
+    reader: "AudioReader"
+    target: IO[bytes]
+    file_format: "FileFormat"
+    advance: Callable[[int], None]
+
+
+@contextmanager
+def file_job(source: Path, target: Path, overwrite: bool) -> Iterator[FileJob]:
+    """The output appears only if the job succeeds. A progress bar shows on a terminal."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    from streamvem.audio.files import atomic_file, format_of, open_audio
+
+    file_format = format_of(target)
+    console = Console(stderr=True)
+    with open_audio(source) as reader:
+        _check_target(source, target, overwrite)
+        with atomic_file(target) as file, Progress(console=console, disable=not console.is_terminal) as progress:
+            task = progress.add_task(escape(source.name), total=reader.expected_samples)
+            yield FileJob(reader, file, file_format, lambda samples: progress.advance(task, samples))
+            progress.update(task, total=1, completed=1)
+            _check_target(source, target, overwrite)  # A long job gives others time to make one.
+
+
+def _check_target(source: Path, target: Path, overwrite: bool) -> None:
+    if not target.exists():
+        return
+    if target.samefile(source):
+        raise ValueError(f"{target} is the input, which is never replaced. Choose another name for the result.")
+    if not target.is_file():
+        raise ValueError(f"{target} is not an ordinary file. Give the name of a file for the result.")
+    if not overwrite:
+        raise ValueError(f"{target} exists. Add --overwrite to replace it, or choose another name.")

@@ -1,0 +1,49 @@
+"""`streamvem stream`."""
+
+import logging
+from contextlib import closing
+from typing import Any
+
+from streamvem import Settings
+from streamvem_service.cli.file_job import OutputEncoding, Overwrite, Source, Target, file_job
+from streamvem_service.cli.model_options import model_options
+from streamvem_service.options import Remote
+
+logger = logging.getLogger(__name__)
+
+
+@model_options
+def stream(
+    source: Source,
+    target: Target,
+    remote: Remote,
+    settings: Settings,
+    overwrite: Overwrite = False,
+    encoding: OutputEncoding = None,
+) -> None:
+    """Enhance a recording on a running service, over its websocket. Settings left out are the service's."""
+    from streamvem.audio.files import AudioWriter
+    from streamvem_service.client import RemoteEnhancer
+
+    with file_job(source, target, overwrite) as job:
+        reader = job.reader
+        writer = AudioWriter(job.target, job.file_format, reader.sample_rate, 1, encoding or reader.encoding)
+        with (
+            closing(writer),
+            RemoteEnhancer(
+                reader.channels,
+                reader.sample_rate,
+                remote.url,
+                token=remote.token.get_secret_value() if remote.token else None,
+                on_message=_log_warning,
+                **settings.model_dump(mode="json", exclude_unset=True),
+            ) as enhancer,
+        ):
+            for block in enhancer.enhance(reader.blocks()):
+                writer.write(block)
+                job.advance(len(block))
+
+
+def _log_warning(message: dict[str, Any]) -> None:
+    if message["type"] == "warning":
+        logger.warning("The service says: %r", message["message"])

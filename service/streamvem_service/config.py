@@ -1,0 +1,83 @@
+"""Settings given as text: in a TOML file, on the command line, in the environment or in a query."""
+
+import difflib
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from streamvem import Settings
+from streamvem_service.options import Capture, Limits, Network, Outputs, Remote
+
+FILE_VERSION = 1
+_KEYS = {key for model in (Settings, Network, Limits, Capture, Outputs, Remote) for key in model.model_fields}
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    """The keys of a settings file. One file serves every command, so a key need only be known to one of them."""
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f'{path} is not valid TOML: {error}. Write lines such as lag = 2 or output = "asr".') from None
+    if (version := values.pop("version", FILE_VERSION)) != FILE_VERSION:
+        raise ValueError(f"{path} has version = {version!r}, but this streamvem reads version = {FILE_VERSION}.")
+    for key, value in values.items():
+        if key not in _KEYS:
+            hint = "Put the keys at the top level, with no [section]" if isinstance(value, dict) else _hint(key, _KEYS)
+            raise ValueError(f"{path}: {key!r} is not a setting. {hint}")
+    return values
+
+
+def from_text(values: Mapping[str, str]) -> dict[str, Any]:
+    """Values ready for validation. Lists, objects and null are written as JSON; pydantic converts the rest."""
+    parsed: dict[str, Any] = dict(values)
+    for key, text in values.items():
+        if text == "null" or text.startswith(("[", "{")):
+            try:
+                parsed[key] = json.loads(text)
+            except (ValueError, RecursionError):
+                continue  # Validation will say what the field takes.
+    return parsed
+
+
+def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """`Settings.changed` for names that a client chose, which need not be usable as keywords."""
+    if unknown := {key: value for key, value in changes.items() if key not in Settings.model_fields}:
+        Settings.model_validate(unknown)  # Raises the usual error.
+    return settings.changed(**changes)
+
+
+def problems(error: ValueError, given: Iterable[str] = ()) -> list[tuple[list[str | int], str]]:
+    """The field and the complaint for each thing wrong. One that spans fields goes to the first `given` it names."""
+    found: list[tuple[list[str | int], str]] = [([], str(error))]
+    if isinstance(error, ValidationError):
+        found = [
+            (
+                list(item["loc"]),
+                f"Unknown name. {_hint(str(item['loc'][-1]), Settings.model_fields)}"
+                if item["type"] == "extra_forbidden" and error.title == Settings.__name__
+                else item["msg"].removeprefix("Value error, "),
+            )
+            for item in error.errors()
+        ]
+    for field, message in found:
+        if not field:
+            field.extend([key for key in given if key in message][:1])
+    return found
+
+
+def describe(error: ValueError) -> str:
+    """What is wrong, on one line."""
+    return "; ".join(
+        f"{'.'.join(map(str, field))}: {message}" if field else message for field, message in problems(error)
+    )
+
+
+def _hint(key: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(key[:100].lower(), list(known), n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"The settings are {', '.join(sorted(known))}."

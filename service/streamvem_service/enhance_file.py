@@ -1,0 +1,26 @@
+"""Enhancing a recording block by block, for the command line and HTTP alike."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import IO
+
+from streamvem import Enhancer, Settings
+from streamvem.audio.files import AudioReader, AudioWriter, FileFormat
+from streamvem.dsp.pcm import Encoding
+
+
+def enhance_file(
+    reader: AudioReader,
+    target: IO[bytes],
+    file_format: FileFormat,
+    encoding: Encoding | None,
+    settings: Settings,
+    on_block: Callable[[int], None],
+) -> None:
+    """Writes the enhanced recording to `target`. `on_block` gets each block's length, and may raise to stop."""
+    enhancer = Enhancer(reader.channels, reader.sample_rate, **settings.model_dump())
+    with closing(AudioWriter(target, file_format, reader.sample_rate, 1, encoding or reader.encoding)) as writer:
+        for block in reader.blocks():
+            writer.write(enhancer.process(block))
+            on_block(len(block))
+        writer.write(enhancer.flush())

@@ -1,0 +1,57 @@
+"""Turns options into a running service."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from streamvem import Settings
+from streamvem.audio.errors import DeviceError
+from streamvem.audio.microphone import Microphone
+from streamvem.audio.sinks import Loudspeaker, Pipe, Recording, Sink, VirtualMicrophone
+from streamvem.audio.sources import FileSource
+from streamvem_service import server
+from streamvem_service.live.capture import LiveCapture
+from streamvem_service.options import Capture, Limits, Network, Outputs
+from streamvem_service.service import Service
+
+logger = logging.getLogger(__name__)
+
+
+def launch(
+    open_source: Callable[[LiveCapture], object], outputs: Outputs, network: Network, settings: Settings, limits: Limits
+) -> None:
+    """Serves until it is told to stop. `open_source` is called once the engine is warm."""
+    server.run(Service(settings, limits, open_source, _sinks(outputs), outputs.output_rate), network)
+
+
+def open_chosen_source(live: LiveCapture, capture: Capture) -> None:
+    """A named device is waited for; the default one is used only if it is there."""
+    microphone = Microphone(capture.device, capture.channels, capture.sample_rate)
+    if capture.file:
+        live.switch(FileSource(capture.file))
+    elif capture.device:
+        live.keep_trying(microphone)
+    elif capture.capture:
+        try:
+            live.switch(microphone)
+        except DeviceError as error:
+            logger.info("Serving clients' streams and files only. %s", error)
+
+
+def _sinks(outputs: Outputs) -> list[Sink]:
+    sinks: list[Sink] = []
+    if outputs.stdout:
+        if sys.stdout.isatty():
+            raise ValueError("--stdout writes raw audio. Pipe it into a program, or redirect it to a file.")
+        # Not sys.stdout: Python would wait for its lock at exit, which a stalled reader can hold for ever.
+        sinks.append(Pipe(os.fdopen(sys.stdout.fileno(), "wb", closefd=False), "stdout"))
+    if outputs.play:
+        sinks.append(Loudspeaker(outputs.play))
+    if outputs.virtual_mic:
+        sinks.append(VirtualMicrophone())
+    if outputs.record:
+        sinks.append(Recording(Path(time.strftime(str(outputs.record)))))
+    return sinks

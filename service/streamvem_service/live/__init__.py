@@ -1,0 +1,1 @@
+"""The one live source: its capture, its engine, and everyone who hears it."""

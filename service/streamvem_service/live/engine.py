@@ -1,0 +1,46 @@
+"""Enhances the live source and publishes it beside the raw reference microphone."""
+
+from collections import deque
+
+import numpy as np
+
+from streamvem import Settings
+from streamvem.audio.sources import Block
+from streamvem.dsp.pcm import Samples
+from streamvem_service.live.hub import Hub
+from streamvem_service.metered import MeteredEnhancer
+
+_REPORT_INTERVAL_S = 0.05
+
+
+class LiveEngine:
+    """One opening of the source. `report` is a recent snapshot, which any thread may read."""
+
+    def __init__(self, channels: int, sample_rate: int, settings: Settings, hub: Hub) -> None:
+        self.enhancer = MeteredEnhancer(channels, sample_rate, settings)
+        self.report = self.enhancer.report()
+        self._hub = hub
+        self._raw: Samples = np.zeros(0, np.float32)
+        self._published = 0
+        self._unreported = 0
+        self._drops: deque[tuple[int, int]] = deque()
+
+    def process(self, block: Block) -> None:
+        rate = self.enhancer.sample_rate
+        if block.dropped:
+            self._drops.append((self._published + len(self._raw), block.dropped))
+        enhanced = self.enhancer.timed_process(block.audio)
+        raw = np.concatenate([self._raw, block.audio[:, self.enhancer.settings.reference]])
+        pair, self._raw = np.stack([enhanced, raw[: len(enhanced)]], axis=1), raw[len(enhanced) :]
+        pair[~np.isfinite(pair)] = 0
+        start, self._published = self._published, self._published + len(pair)
+        # A drop reaches the output one latency after it happened, usually in the middle of a block.
+        while self._drops and self._drops[0][0] < self._published:
+            position, length = self._drops.popleft()
+            self._hub.publish(pair[: position - start], rate)
+            self._hub.skip(length / rate)
+            pair, start = pair[position - start :], position
+        self._hub.publish(pair, rate)
+        self._unreported += len(block.audio)
+        if self._unreported >= _REPORT_INTERVAL_S * rate:
+            self.report, self._unreported = self.enhancer.report(), 0

@@ -1,0 +1,103 @@
+"""The text messages of the websocket protocol."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from streamvem import Settings
+from streamvem.dsp.pcm import Encoding
+from streamvem_service.options import Options
+from streamvem_service.reports import CaptureStatus, StreamStatus
+
+ErrorCode = Literal["bad_request", "idle", "too_large", "bad_message", "too_many", "internal", "shutting_down"]
+
+CLOSE_CODES: dict[ErrorCode, int] = {
+    "bad_request": 4400,
+    "idle": 4408,
+    "too_large": 4413,
+    "bad_message": 4422,
+    "too_many": 4429,
+    "internal": 4500,
+    "shutting_down": 4503,
+}
+
+
+class StreamError(Exception):
+    """Why a stream was refused or ended."""
+
+    def __init__(self, code: ErrorCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Ready(BaseModel):
+    """The first message. `channels` is that of the audio that the server sends."""
+
+    type: Literal["ready"] = "ready"
+    stream_id: str
+    sample_rate: int
+    channels: int
+    encoding: Encoding
+    settings: Settings
+    latency_ms: float | None
+
+
+class SettingsChanged(BaseModel):
+    """The settings or the latency changed."""
+
+    type: Literal["settings"] = "settings"
+    settings: Settings
+    latency_ms: float | None
+
+
+class CaptureChanged(CaptureStatus):
+    """The live source, when a listener joins and whenever it changes."""
+
+    type: Literal["capture"] = "capture"
+
+
+class StatusReport(StreamStatus):
+    """Sent at the interval that the client asked for."""
+
+    type: Literal["status"] = "status"
+
+
+class Gap(BaseModel):
+    """`length` samples are missing from index `sample` on. Indices count missing samples too."""
+
+    type: Literal["gap"] = "gap"
+    sample: int
+    length: int
+
+
+class Notice(BaseModel):
+    """A `warning`, after which the stream goes on, or an `error`, after which it closes."""
+
+    type: Literal["warning", "error"] = "warning"
+    code: str
+    message: str
+
+
+class Summary(BaseModel):
+    """Follows the last audio."""
+
+    type: Literal["summary"] = "summary"
+    samples_in: int
+    samples_out: int
+    dropped_samples: int
+
+
+class Update(Options):
+    """Changes some settings."""
+
+    type: Literal["update"]
+    settings: dict[str, Any]
+
+
+class Signal(Options):
+    """`keepalive` resets the idle timer; `end` asks for the rest of the audio and a summary."""
+
+    type: Literal["keepalive", "end"]
+
+
+CLIENT_MESSAGE: TypeAdapter[Update | Signal] = TypeAdapter(Annotated[Update | Signal, Field(discriminator="type")])

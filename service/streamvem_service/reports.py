@@ -1,0 +1,59 @@
+"""What the service reports about itself."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from streamvem import Status
+
+
+class CaptureStatus(BaseModel):
+    """The live source."""
+
+    state: Literal["idle", "opening", "running", "lost"] = Field(
+        "idle", description="`idle` has no source; `lost` is being reopened by name."
+    )
+    name: str | None = None
+    sample_rate: int | None = None
+    channels: int | None = None
+    error: str | None = Field(None, description="Why it is lost.")
+
+
+class MicrophoneStatus(BaseModel):
+    """One microphone."""
+
+    level_db: float = Field(description="In dBFS; -120 is silence.")
+    health: Literal["ok", "silent", "clipping"] = Field(
+        description="`silent` is below -90 dBFS; `clipping` reached full scale within the last second."
+    )
+
+
+class StreamStatus(BaseModel):
+    """One stream of audio through the engine."""
+
+    engine: Status | None = Field(None, description="The engine's own report; null while no audio flows.")
+    microphones: list[MicrophoneStatus] = []
+    load: float = Field(0.0, description="Time spent enhancing over the audio's duration. At 1 it cannot keep up.")
+    dropped_samples: int = Field(0, description="Samples of the live source that were lost to stalls.")
+
+
+class OutputStatus(BaseModel):
+    """A playback device, virtual microphone, recording or pipe."""
+
+    name: str
+    state: Literal["waiting", "running", "lost"] = "waiting"
+    error: str | None = None
+    dropped_samples: int = Field(0, description="Samples that it was too slow to take.")
+
+
+class ServiceStatus(StreamStatus):
+    """The whole service. The fields about audio are those of the live source."""
+
+    version: str
+    ready: bool
+    reason: str | None = Field(description="Why it is not ready.")
+    capture: CaptureStatus
+    outputs: list[OutputStatus]
+    streams: int = Field(description="Open WS /v1/enhance streams.")
+    listeners: int
+    uploads: int

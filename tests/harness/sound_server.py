@@ -1,0 +1,112 @@
+"""A private PulseAudio server, which gives PortAudio real devices with no hardware."""
+
+import ctypes.util
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.harness.waiting import wait_for
+
+# ALSA's order. With any other, the server mixes the channels.
+POSITIONS = ["front-left", "front-right", "rear-left", "rear-right", "front-center", "lfe", "side-left", "side-right"]
+_ALSA_DEVICES = {"array8": "array.monitor", "studio4": "studio.monitor"}
+_SINKS = {"array": (8, 16000), "studio": (4, 48000), "speaker": (2, 44100)}
+
+
+def what_is_missing():
+    """Why the sound server cannot run here, if it cannot."""
+    has_plugin = any(any(Path("/usr").glob(f"{folder}/alsa-lib/*_pcm_pulse.so")) for folder in ("lib*", "lib/*"))
+    if shutil.which("pulseaudio") and shutil.which("pacat") and ctypes.util.find_library("portaudio") and has_plugin:
+        return None
+    return "needs pulseaudio, pulseaudio-utils, libasound2-plugins and libportaudio2"
+
+
+class SoundServer:
+    """Processes with `env` see the inputs `array8` (16 kHz) and `studio4` (48 kHz), and the sink `speaker`."""
+
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        folder = Path(self._folder.name)
+        self._socket = folder / "socket"
+        rules = "".join(f"pcm.{name} {{ type pulse device {source} }}\n" for name, source in _ALSA_DEVICES.items())
+        (folder / "alsa").mkdir()
+        (folder / "alsa/asoundrc").write_text(rules)
+        self.env = {
+            "XDG_CONFIG_HOME": str(folder),
+            "XDG_RUNTIME_DIR": str(folder),
+            "PULSE_SERVER": f"unix:{self._socket}",
+        }
+        self.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self._folder.cleanup()
+
+    def start(self):
+        self._socket.unlink(missing_ok=True)
+        modules = [f"module-null-sink {' '.join(_sink_arguments(name))}" for name in _SINKS]
+        modules.append(f"module-native-protocol-unix socket={self._socket} auth-anonymous=1")
+        options = ["-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no", "--disable-shm=yes"]
+        self.process = self._spawn("pulseaudio", *options, *(f"--load={module}" for module in modules))
+        wait_for(self._socket.exists)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    @contextmanager
+    def frozen(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def pactl(self, *arguments):
+        return subprocess.check_output(["pactl", *arguments], env=os.environ | self.env, text=True)
+
+    def unplug(self, sink):
+        modules = self.pactl("list", "short", "modules").splitlines()
+        self.pactl("unload-module", next(line.split()[0] for line in modules if f"sink_name={sink} " in line))
+
+    def plug(self, sink):
+        self.pactl("load-module", "module-null-sink", *_sink_arguments(sink))
+
+    @contextmanager
+    def playing(self, sink, path):
+        """Plays a file into a sink, whose monitor is then the microphone array that hears it."""
+        with self._spawn("paplay", f"--device={sink}", f"--channel-map={_positions(sink)}", path) as player:
+            try:
+                yield
+            finally:
+                player.kill()
+
+    @contextmanager
+    def recording(self, source, sample_rate=16000):
+        """A pipe of mono float samples from a source."""
+        options = [f"--device={source}", f"--rate={sample_rate}", "--channels=1", "--format=float32le"]
+        with self._spawn("parec", *options, "--latency-msec=20", stdout=subprocess.PIPE) as recorder:
+            try:
+                yield recorder.stdout
+            finally:
+                recorder.kill()
+
+    def _spawn(self, *command, **options):
+        return subprocess.Popen(command, env=os.environ | self.env, stderr=subprocess.DEVNULL, **options)
+
+
+def _positions(sink):
+    return ",".join(POSITIONS[: _SINKS[sink][0]])
+
+
+def _sink_arguments(sink):
+    channels, rate = _SINKS[sink]
+    shape = [f"channels={channels}", f"rate={rate}", f"channel_map={_positions(sink)}"]
+    return [f"sink_name={sink}", *shape, "format=s16le", "norewinds=1"]
