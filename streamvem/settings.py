@@ -10,7 +10,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    prior: Literal["blind"] = Field("blind", description="What tells speech from noise: `blind` uses no trained model.")
+    prior: Literal["learned", "blind"] = Field("blind", description="What tells speech from noise: a small trained network, or `blind` for no trained model.")
     output: Literal["listen", "asr", "bypass"] = Field(
         "listen",
         description="`listen` is for people, `asr` filters gently for speech recognisers, "

@@ -51,16 +51,16 @@ class Model(NamedTuple):
 
     speech_shape: float = 1.0  # a0 of the Gamma prior (15)
     presence_exponent: float = 2.0  # a frame teaches the channel in proportion to presence^this
-    mismatch: float = 0.1  # reverberation that one vector cannot explain, relative to the speech power
-    trust: float = 0.5  # the weight of E-s's speech, against the reference microphone's, in E-a
-    absence_exponent: float = 4.0  # a frame teaches the noise in proportion to (1 - presence)^this
-    noise_memory: float = 3.0
-    outlier: float = 10.0  # a frame counts as at most this many times the expected noise
-    loading: float = 1e-3  # of the diagonal, relative to the noise power
-    young_loading: float = 4.0  # more of it, over the square of the frames seen
-    least_drift: float = 3e-3
+    mismatch: float = 0.04  # reverberation that one vector cannot explain, relative to the speech power
+    trust: float = 1.0  # the weight of E-s's speech, against the reference microphone's, in E-a
+    absence_exponent: float = 2.5  # a frame teaches the noise in proportion to (1 - presence)^this
+    noise_memory: float = 4.0
+    outlier: float = 20.0  # a frame counts as at most this many times the expected noise
+    loading: float = 1e-4  # of the diagonal, relative to the noise power
+    young_loading: float = 0.3  # more of it, over the square of the frames seen
+    least_drift: float = 2e-3
     most_drift: float = 10.0
-    drift_rate: float = 1.0  # the M-step's size, in nepers a frame
+    drift_rate: float = 0.5  # the M-step's size, in nepers a frame
     still_agreement: float = 0.15  # how far a still talker's successive steps agree, since frames overlap
 
 
@@ -324,7 +324,7 @@ def retire(window: Window, presence: Floats, evidence: Evidence) -> None:
         if frames.audible[emitted]:
             share, whitened = load(presence, b * LANES), load(evidence.whitened, b * LANES)
             _learn_noise(noise, model, window.hop_seconds, b, frames.x[b, emitted], share, whitened)
-        say = minimum(frames.power[b, 1] / noise.power[b] * model.mismatch * 2, 1)
+        say = minimum(frames.power[b, 1] / noise.power[b] * 0.2, 1)
         excess += (_advance(frames, track, noise.power[b], b, say) - model.still_agreement) * say
         votes += say
     drift = track.drift[0] * math.exp(model.drift_rate * total(excess) / (total(votes) + 0.04 * len(presence)))
