@@ -1,0 +1,74 @@
+// Joins the connection to the parts of the page.
+
+import { clearSpectrograms, draw, drawGap } from "./comparison.js";
+import { Connection } from "./connection.js";
+import { loadDevices, showCapture } from "./devices.js";
+import { forgetFile } from "./file.js";
+import { isListening, play, playGap, showPlayback, stopListening } from "./listen.js";
+import { showMicrophones } from "./microphones.js";
+import { showReadings } from "./readings.js";
+import { loadSettings, showSettings } from "./settings.js";
+import { showSignIn, watchSession } from "./sign-in.js";
+import { showFailure, showService } from "./state.js";
+
+const NO_AUDIO = { engine: null, microphones: [] };
+
+let online = false;
+
+const connection = new Connection({
+  service(status, refusal) {
+    if (!online) {
+      online = true;
+      showSignIn(false);
+      loadSettings();
+      loadDevices();
+    }
+    showService(status, refusal);
+    showCapture(status.capture);
+    showPlayback();
+    if (refusal || !status.engine) showLevels(status);
+    restIfUnattended();
+  },
+
+  failure(error) {
+    online = false;
+    showFailure(error);
+    showLevels(NO_AUDIO);
+    showPlayback();
+    if (error.status !== 401) return;
+    connection.close();
+    stopListening();
+    clearSpectrograms();
+    forgetFile();
+    showSignIn(true);
+  },
+
+  audio(block) {
+    play(block);
+    draw(block);
+  },
+
+  message(message) {
+    if (message.type === "status") showLevels(message);
+    if (message.type === "ready" || message.type === "settings") showSettings(message.settings);
+    if (message.type === "capture") connection.check();
+    if (message.type === "gap") {
+      playGap();
+      drawGap(message.length);
+    }
+  },
+});
+
+function showLevels(status) {
+  showReadings(status);
+  showMicrophones(status.microphones);
+}
+
+/** A page that nobody sees or hears has no need of the microphone. */
+function restIfUnattended() {
+  if (document.hidden && !isListening()) connection.close();
+}
+
+document.addEventListener("visibilitychange", () => (document.hidden ? restIfUnattended() : connection.check()));
+watchSession(() => connection.check());
+connection.check();

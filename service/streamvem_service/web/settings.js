@@ -1,0 +1,75 @@
+// The settings as controls. The service alone judges values, and the controls show what it holds.
+
+import { getJson, sendJson } from "./api.js";
+import { byId, element, reportingTo, setText } from "./dom.js";
+import { inputFor } from "./inputs.js";
+import { fieldsIn } from "./schema.js";
+
+const MAIN_SETTINGS = ["output", "max_attenuation_db", "lag", "prior"];
+
+let schemaText = "";
+let controls = [];
+let settings = {};
+let changes = Promise.resolve();
+
+export const currentSettings = () => settings;
+
+export function loadSettings() {
+  return reportingTo(byId("settings-error"), async () => {
+    const schema = await getJson("v1/params/schema");
+    if (JSON.stringify(schema) !== schemaText) build(schema);
+    showSettings(await getJson("v1/params"));
+  });
+}
+
+export function showSettings(latest) {
+  settings = latest;
+  for (const control of controls) {
+    // Only what changed is shown again, so that a value being typed survives other people's changes.
+    const value = JSON.stringify(settings[control.field.name]);
+    if (control.pending || value === control.shown) continue;
+    control.shown = value;
+    control.show(settings[control.field.name]);
+  }
+}
+
+function build(schema) {
+  schemaText = JSON.stringify(schema);
+  controls = fieldsIn(schema).map(makeControl);
+  const main = MAIN_SETTINGS.flatMap((name) => controls.filter(({ field }) => field.name === name));
+  const advanced = controls.filter((control) => !main.includes(control));
+  byId("main-settings").replaceChildren(...main.map(({ node }) => node));
+  byId("advanced-settings").replaceChildren(...advanced.map(({ node }) => node));
+}
+
+function makeControl(field) {
+  const id = `setting-${field.name}`;
+  const label = element("label", { id: `${id}-label`, class: "name", for: id }, field.label);
+  const hint = element("p", { id: `${id}-hint`, class: "hint" }, ...withCode(field.description ?? ""));
+  const error = element("p", { id: `${id}-error`, class: "error", role: "alert" });
+  const attributes = { id, "aria-labelledby": label.id, "aria-describedby": `${error.id} ${hint.id}` };
+  const input = inputFor(field, attributes, async (value) => {
+    control.pending += 1;
+    await change({ [field.name]: value }, error);
+    control.pending -= 1;
+    control.shown = undefined;
+    showSettings(settings);
+  });
+  const node = element("div", { class: "field" }, label, input.node, error, hint);
+  const control = { field, node, error, show: input.show, pending: 0 };
+  return control;
+}
+
+/** One at a time, so that the last change made is the one that stays. */
+function change(values, errorNode) {
+  const send = async () => showSettings(await sendJson("PATCH", "v1/params", values));
+  changes = changes.then(() => reportingTo(errorNode, send));
+  return changes;
+}
+
+const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? element("code", {}, part) : part));
+
+byId("reset").addEventListener("click", () => {
+  for (const { error } of controls) setText(error, "");
+  change(Object.fromEntries(controls.map(({ field }) => [field.name, field.default])), byId("settings-error"));
+});
