@@ -53,3 +53,10 @@ def sound_server(monkeypatch):
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture
+def without_portaudio(tmp_path):
+    """An environment in which importing sounddevice fails as it does where the library is missing."""
+    (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
+    return {"PYTHONPATH": str(tmp_path)}

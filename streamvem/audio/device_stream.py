@@ -46,6 +46,8 @@ class Device:
 
     def open(self, channels: int | None = None, sample_rate: int | None = None, **arguments: Any) -> DeviceStream:
         """Starts it with all its channels. `channels` counts only where the device's own number is unknown."""
+        if self._endpoint_name and all(each.name != self._endpoint_name for each in pulse.endpoints(self._kind)):
+            raise DeviceError(f"The sound server, or its {self._kind} {self._endpoint_name!r}, is gone.")
         devices = list_devices()
         info = select_device(devices, self.name, self._direction, exact=self._known)
         opened = (channels or 1) if info.is_plugin else info.channels(self._direction)

@@ -123,7 +123,8 @@ class AudioWriter:
         rates = av.Codec(codec, "w").audio_rates or [sample_rate]
         stored_rate = min((rate for rate in rates if rate >= sample_rate), default=max(rates))
         # A WAV's header says "length unknown" until it is closed, so what was flushed is readable after a crash.
-        self._container = av.open(file, "w", format=container, options={"rf64": "auto", "flush_packets": "1"})
+        options = {"rf64": "auto", "flush_packets": "1"} if container == "wav" else {}
+        self._container = av.open(file, "w", format=container, options=options)
         self._layout = f"{channels}c" if channels <= 2 or file_format == "flac" else f"{channels}C"
         self._stream = cast(av.AudioStream, self._container.add_stream(codec, rate=stored_rate, layout=self._layout))
         self._sample_rate = sample_rate

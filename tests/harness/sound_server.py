@@ -89,10 +89,12 @@ class SoundServer:
                 player.kill()
 
     @contextmanager
-    def recording(self, source, sample_rate=16000):
-        """A pipe of mono float samples from a source."""
-        options = [f"--device={source}", f"--rate={sample_rate}", "--channels=1", "--format=float32le"]
-        with self._spawn("parec", *options, "--latency-msec=20", stdout=subprocess.PIPE) as recorder:
+    def recording(self, source, channels=1):
+        """A pipe of float samples at 16 kHz from a source."""
+        positions = ",".join(POSITIONS[:channels]) if channels > 1 else "mono"
+        options = [f"--device={source}", "--rate=16000", "--format=float32le"]
+        options += [f"--channels={channels}", f"--channel-map={positions}"]
+        with self._spawn("parec", *options, "--latency-msec=10", stdout=subprocess.PIPE) as recorder:
             try:
                 yield recorder.stdout
             finally:

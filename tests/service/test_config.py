@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import Literal
+
+import pytest
+import typer
+from pydantic import BaseModel
+from typer.testing import CliRunner
+
+from streamvem import Settings
+from streamvem_service.cli.model_options import model_options
+from streamvem_service.config import read_file
+from streamvem_service.options import Capture, Limits, Network, Outputs
+
+EXAMPLE = Path(__file__).parents[2] / "examples/settings.toml"
+
+
+def test_a_file_from_windows_reads_the_same(tmp_path):
+    (tmp_path / "a.toml").write_bytes(b"\xef\xbb\xbf" + EXAMPLE.read_bytes().replace(b"\n", b"\r\n"))
+    expected = {"output": "asr", "lag": 4, "max_attenuation_db": 24.5, "port": 8000, "max_streams": 32}
+    assert read_file(tmp_path / "a.toml") == read_file(EXAMPLE) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"iteratons = 2", "'iteratons' is not a setting. Did you mean 'iterations'"),
+        (b"max-streams = 2", "Did you mean 'max_streams'"),
+        (b"[service]\nport = 2", r"no \[section\]"),
+        (b"version = 2", "version = 2"),
+        (b"lag = 1\noutput = asr", "line 2"),
+        ("lag = 1".encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+def test_a_bad_file_is_explained(tmp_path, content, complaint):
+    (tmp_path / "a.toml").write_bytes(content)
+    with pytest.raises(ValueError, match=f"a.toml.*{complaint}"):
+        read_file(tmp_path / "a.toml")
+
+
+def test_any_kind_of_field_becomes_an_option_and_a_variable():
+    class Future(BaseModel):
+        mode: Literal["live", "batch"] = "live"
+        geometry: list[tuple[float, float]] | None = None
+        focus: float | None = 90
+        mirror: bool = True
+
+    seen = []
+
+    def command(future: Future):
+        seen.append(future)
+
+    app = typer.Typer()
+    app.command()(model_options(command))
+    arguments = ["--geometry", "[[0, 1], [2.5, 3]]", "--focus", "null", "--no-mirror"]
+    CliRunner().invoke(app, arguments, env={"STREAMVEM_MODE": "batch"}, catch_exceptions=False)
+    assert seen == [Future(mode="batch", geometry=[(0, 1), (2.5, 3)], focus=None, mirror=False)]
+
+
+def test_no_two_options_share_a_name():
+    names = [name for model in (Settings, Network, Limits, Capture, Outputs) for name in model.model_fields]
+    assert len({*names, "version", "config", "format", "encoding"}) == len(names) + 4

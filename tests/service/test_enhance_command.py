@@ -1,0 +1,128 @@
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+
+from streamvem import Settings, enhance
+from streamvem.audio.files import open_audio
+from streamvem_service.cli import main
+from streamvem_service.enhance_file import enhance_file
+from tests.harness.audio import si_sdr
+from tests.harness.server import COMMAND, run_command
+
+
+@pytest.fixture
+def streamvem(monkeypatch, tmp_path, demo_scene):
+    """Runs the command in this process, in a folder that holds `in.wav`. It returns the error, or None."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("logging.basicConfig", lambda **_: None)
+    soundfile.write("in.wav", demo_scene.noisy[:16000, :4], 16000, "FLOAT")
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["streamvem", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or None
+
+    return run
+
+
+def test_the_result_is_cleaner_speech(demo_file, demo_scene, tmp_path):
+    done = run_command("enhance", demo_file, tmp_path / "out.flac")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    result, rate = soundfile.read(tmp_path / "out.flac")
+    assert (rate, result.shape) == (16000, demo_scene.speech.shape)
+    assert si_sdr(result, demo_scene.speech) > si_sdr(demo_scene.noisy[:, 0], demo_scene.speech) + 4
+
+
+def test_options_beat_variables_which_beat_the_file(streamvem, monkeypatch, tmp_path):
+    (tmp_path / "a.toml").write_text("lag = 1\niterations = 3\nreference = 3\nport = 9\n")
+    monkeypatch.setenv("STREAMVEM_CONFIG", "a.toml")
+    monkeypatch.setenv("STREAMVEM_LAG", "3")
+    monkeypatch.setenv("STREAMVEM_ITERATIONS", "1")
+    assert streamvem("enhance", "in.wav", "out.wav", "--lag", "5") is None
+    expected = enhance(soundfile.read("in.wav")[0], 16000, lag=5, iterations=1, reference=3)
+    np.testing.assert_allclose(soundfile.read("out.wav")[0], expected, atol=1e-6)
+
+
+def test_the_input_is_never_replaced(streamvem, tmp_path):
+    before = (tmp_path / "in.wav").read_bytes()
+    (tmp_path / "link.wav").symlink_to("in.wav")
+    for target in ("in.wav", "link.wav"):
+        assert "is the input" in streamvem("enhance", "in.wav", target, "--overwrite")
+    assert (tmp_path / "in.wav").read_bytes() == before
+
+
+def test_another_file_is_replaced_only_when_asked(streamvem, tmp_path):
+    (tmp_path / "out.wav").write_text("precious")
+    assert "--overwrite" in streamvem("enhance", "in.wav", "out.wav")
+    assert (tmp_path / "out.wav").read_text() == "precious"
+    assert streamvem("enhance", "in.wav", "out.wav", "--overwrite") is None
+    assert soundfile.info("out.wav").frames == 16000
+
+
+def test_overload_saturates(streamvem):
+    loud = 3 * np.sin(np.arange(8000) / 20)
+    soundfile.write("loud.wav", loud, 16000, "FLOAT")
+    assert streamvem("enhance", "loud.wav", "out.wav", "--output", "bypass", "--encoding", "pcm_s16le") is None
+    np.testing.assert_allclose(soundfile.read("out.wav")[0], loud.clip(-1, 1), atol=1e-3)
+
+
+@pytest.mark.parametrize("samples", [0, 1])
+def test_the_shortest_files_keep_their_length(streamvem, samples):
+    soundfile.write("short.wav", np.zeros((samples, 2)), 16000)
+    assert streamvem("enhance", "short.wav", "out.wav") is None
+    assert soundfile.info("out.wav").frames == samples
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["missing.wav", "out.wav"], "missing.wav: No such file"),
+        (["text.wav", "out.wav"], "text.wav cannot be read as audio"),
+        (["slow.wav", "out.wav"], "8000"),
+        (["in.wav", "out.txt"], "must end in .wav"),
+        (["in.wav", "nowhere/out.wav"], "folder does not exist"),
+        (["in.wav", "out.wav", "--lag", "99"], "lag: Input should be less than"),
+        (["in.wav", "out.wav", "--reference", "4"], "reference"),
+    ],
+)
+def test_bad_input_is_explained_and_leaves_nothing(streamvem, tmp_path, arguments, complaint):
+    (tmp_path / "text.wav").write_text("words " * 100)
+    soundfile.write("slow.wav", np.zeros(100), 4000)
+    before = set(tmp_path.iterdir())
+    assert complaint in streamvem("enhance", *arguments)
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_memory_does_not_grow_with_length(tmp_path, demo_scene):
+    def peak(repeats):
+        soundfile.write(tmp_path / "in.wav", np.tile(demo_scene.noisy[:80000], (repeats, 1)), 16000)
+        with open_audio(tmp_path / "in.wav") as reader, (tmp_path / "out.wav").open("wb") as target:
+            tracemalloc.start()
+            enhance_file(reader, target, "wav", None, Settings(), lambda _: None)
+        _, highest = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return highest
+
+    enhance(demo_scene.noisy[:1000], 16000)
+    assert peak(8) < peak(1) + 500_000
+
+
+def test_a_terminal_gets_a_progress_bar(demo_file, tmp_path):
+    done = run_command("enhance", demo_file, tmp_path / "out.wav", env={"TTY_COMPATIBLE": "1", "TERM": "xterm"})
+    assert "100%" in done.stderr
+
+
+def test_help_shows_every_setting_and_imports_nothing_slow():
+    command = [COMMAND[0], "-X", "importtime", *COMMAND[1:], "serve", "--help"]
+    done = subprocess.run(command, env=os.environ | {"COLUMNS": "200"}, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numba", "fastapi", "av"}
+    for name in Settings.model_fields:
+        assert f"--{name.replace('_', '-')}" in done.stdout
