@@ -1,0 +1,33 @@
+# Each target makes the environment that it needs, in .venv. Only Python 3.11 or newer has to be there.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+# PESQ comes only as C source, so it is left out where there is no compiler.
+EXTRAS_test := $(shell command -v cc >/dev/null && echo '[test,evaluate]' || echo '[test]')
+EXTRAS_check := [dev]
+
+.PHONY: run test check
+
+# The demo. For other options: make run ARGS="--port 8080"
+run: $(VENV)/for-run
+	$(BIN)/streamvem demo $(ARGS)
+
+test: $(VENV)/for-test
+	$(BIN)/pytest $(ARGS)
+
+check: $(VENV)/for-check
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/for-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into $(VENV), which takes a minute or two the first time."
+	$(INSTALL) --editable '.$(EXTRAS_$*)'
+	@touch $@
