@@ -51,6 +51,7 @@ export function showPlayback() {
 function describePlayback() {
   if (!player) return "Wear headphones to listen near the microphones.";
   if (context.state !== "running") return "Waiting for the browser to allow sound. If none comes, press Stop, then Listen.";
+  if (!player.delay) return "Waiting for audio.";
   return `Playing with ${10 * Math.round(100 * player.delay)} ms buffered · ${counted(gaps, "gap")}`;
 }
 

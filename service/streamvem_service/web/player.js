@@ -5,6 +5,8 @@ const SIDES = ["enhanced", "raw"];
 const MIN_LEAD_S = 0.08;
 const MAX_LEAD_S = 0.25;
 const MAX_DELAY_S = 0.5;
+const SLACK_S = 0.06;
+const WATCH_S = 2;
 const FADE_S = 0.005;
 
 export class Player {
@@ -15,6 +17,7 @@ export class Player {
   #lead = MIN_LEAD_S;
   #catchingUp = false;
   #afterBreak = true;
+  #lastPromptAt = 0;
 
   /** The context must have the audio's own rate: buffers that are resampled one by one click at their joins. */
   constructor(context, side) {
@@ -45,9 +48,7 @@ export class Player {
   push(block) {
     const { sampleRate, currentTime } = this.#context;
     const length = block.raw.length;
-    // Once too far behind it drops the whole excess, which is one break instead of many.
-    this.#catchingUp = this.delay > (this.#catchingUp ? this.#lead : MAX_DELAY_S);
-    if (this.#catchingUp) return this.gap();
+    if (this.#mustCatchUp()) return this.gap();
     if (this.delay < FADE_S) {
       if (!this.#afterBreak) this.#lead = Math.min(1.5 * this.#lead, MAX_LEAD_S);
       this.#nextFrame = Math.round((currentTime + this.#lead) * sampleRate);
@@ -63,6 +64,15 @@ export class Player {
     source.start(this.#nextFrame / sampleRate);
     this.#nextFrame += length;
     this.#afterBreak = false;
+  }
+
+  /** After a burst or clock drift it drops the whole excess, which is one break instead of many. */
+  #mustCatchUp() {
+    const now = this.#context.currentTime;
+    if (this.delay < this.#lead + SLACK_S) this.#lastPromptAt = now;
+    const behind = this.delay > MAX_DELAY_S || now - this.#lastPromptAt > WATCH_S;
+    this.#catchingUp = this.#catchingUp ? this.delay > this.#lead : behind;
+    return this.#catchingUp;
   }
 }
 
