@@ -191,11 +191,14 @@ def test_a_file_is_heard_before_and_after_and_downloaded(page, demo_server, demo
     assert download.value.path().read_bytes() == demo_server.http.post("/v1/enhance", content=path.read_bytes()).content
 
     audio = page.locator("#file-audio")
+    wait_for(lambda: audio.evaluate("(audio) => audio.readyState"))
     audio.evaluate("(audio) => { audio.currentTime = 1; }")
     page.get_by_role("radio", name="Before").check()
     wait_for(lambda: audio.evaluate("(audio) => audio.duration === 2 && audio.currentTime === 1"))
     with page.expect_download() as download:
-        page.locator("#download").evaluate("(link, url) => { link.href = url; link.click(); }", audio.get_attribute("src"))
+        page.locator("#download").evaluate(
+            "(link, url) => { link.href = url; link.click(); }", audio.get_attribute("src")
+        )
     with download.value.path().open("rb") as before:
         np.testing.assert_allclose(soundfile.read(before)[0], soundfile.read(path)[0][:, 0], atol=1e-3)
 
@@ -221,6 +224,19 @@ def test_it_says_what_is_wrong_and_recovers(page, demo_server):
     assert len(sockets) > 1
 
 
+def test_a_hidden_page_lets_go_of_the_microphone(page, demo_server):
+    turn = """(hidden) => {
+      Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+      document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    visit(page, demo_server)
+    expect(page.get_by_role("meter")).to_have_count(8)
+    page.evaluate(turn, True)
+    wait_for(lambda: demo_server.status()["listeners"] == 0)
+    page.evaluate(turn, False)
+    wait_for(lambda: demo_server.status()["listeners"] == 1)
+
+
 def test_signing_in_guards_32_microphones_that_fit_a_phone(page, tmp_path):
     audio = np.random.default_rng(0).normal(scale=0.05, size=(8000, 32))
     audio[:, 1], audio[:, 2] = 0, np.sign(audio[:, 2])
@@ -239,6 +255,16 @@ def test_signing_in_guards_32_microphones_that_fit_a_phone(page, tmp_path):
         page.get_by_role("button", name="Sign out").click()
         expect_state(page, "Signed out")
         expect(page.locator("#console")).to_be_hidden()
+
+
+def test_a_refused_listener_says_why_and_joins_when_there_is_room(page):
+    with Server("demo", "--max-listeners", 1) as server:
+        with server.socket("/v1/listen") as other:
+            other.recv()
+            visit(page, server, "No live audio")
+            expect(page.locator("#notice")).to_contain_text("listeners")
+        expect_state(page, "Live")
+        expect(page.get_by_role("button", name="Listen")).to_be_enabled()
 
 
 def test_a_device_is_picked_and_stopped(page, sound_server):
