@@ -62,11 +62,12 @@ class Microphone:
         if channels > stream.channels:
             stream.close()
             raise DeviceError(f"{self.name!r} has {stream.channels} channels. Ask for that many or fewer.")
-        if stream.endpoint and stream.endpoint.is_remixed:
+        if stream.endpoint and stream.channels > 1 and stream.endpoint.positions != stream.endpoint.stream_positions:
             logger.warning(
-                "The sound server mixes or silences the channels of %r, whose positions are %s. "
+                "The sound server reorders, mixes or silences the channels of %r, to fit %s to %s. "
                 "Open the sound card itself: `streamvem devices` shows it with (hw:...) in its name.",
                 self.name,
-                ",".join(stream.endpoint.positions),
+                stream.endpoint.positions,
+                stream.endpoint.stream_positions,
             )
         return MicrophoneFeed(stream, channels)

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from streamvem.audio.errors import DeviceError
@@ -17,10 +17,6 @@ KINDS: tuple[Kind, ...] = ("source", "sink")
 ALSA_DEVICE = "pulse"
 _STREAM_KIND = {"source": "source-output", "sink": "sink-input"}
 _TIMEOUT_S = 5.0
-_ALSA_POSITIONS = (
-    *("front-left", "front-right", "rear-left", "rear-right", "front-center", "lfe", "side-left", "side-right"),
-    *(f"aux{number}" for number in range(24)),
-)
 
 
 @dataclass(frozen=True)
@@ -31,12 +27,8 @@ class Endpoint:
     name: str
     channels: int
     sample_rate: int
-    positions: tuple[str, ...]
-
-    @property
-    def is_remixed(self) -> bool:
-        """Whether the server mixes or loses channels to fit the surround positions that ALSA asks for."""
-        return self.channels > 1 and set(self.positions) != set(_ALSA_POSITIONS[: self.channels])
+    positions: str
+    stream_positions: str | None = None  # What our stream asked for. Where they differ, the server mixes to fit.
 
 
 class NoServerError(DeviceError):
@@ -64,8 +56,7 @@ def endpoints(kind: Kind) -> list[Endpoint]:
     found = []
     for entry in _listing(kind):
         _, channels, rate = entry["sample_specification"].split()
-        positions = tuple(entry["channel_map"].split(","))
-        found.append(Endpoint(entry["index"], entry["name"], int(channels[:-2]), int(rate[:-2]), positions))
+        found.append(Endpoint(entry["index"], entry["name"], int(channels[:-2]), int(rate[:-2]), entry["channel_map"]))
     return found
 
 
@@ -73,7 +64,9 @@ def endpoint_of(kind: Kind, pid: int) -> Endpoint | None:
     """What that process records from or plays to, if it does so through the server."""
     for stream in _listing(_STREAM_KIND[kind]):
         if stream["properties"].get("application.process.id") == str(pid):
-            return next((endpoint for endpoint in endpoints(kind) if endpoint.index == stream[kind]), None)
+            for endpoint in endpoints(kind):
+                if endpoint.index == stream[kind]:
+                    return replace(endpoint, stream_positions=stream["channel_map"])
     return None
 
 

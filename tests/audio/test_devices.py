@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamvem.audio import device_stream, pulse
+from streamvem.audio import device_stream
 from streamvem.audio.device_stream import Device
 from streamvem.audio.devices import DeviceInfo, select_device
 from streamvem.audio.errors import DeviceError, DeviceNotFoundError
@@ -76,9 +76,11 @@ def test_overflows_and_a_full_buffer_are_counted_as_drops():
         next(blocks)
 
 
-def test_a_source_that_the_server_would_remix_gets_a_warning(sound_server, caplog):
-    sound_server.pactl("load-module", "module-null-sink", "sink_name=odd", "channels=3", "channel_map=aux0,aux1,aux2")
-    remixed = {endpoint.name for endpoint in pulse.endpoints("source") if endpoint.is_remixed}
-    assert remixed == {"odd.monitor"}
+@pytest.mark.parametrize(
+    ("positions", "remixed"), [("aux0,aux1,aux2", True), ("left,right,rear-left", True), ("left,right,aux0", False)]
+)
+def test_a_source_that_the_server_would_remix_gets_a_warning(sound_server, caplog, positions, remixed):
+    layout = "channels=3", f"channel_map={positions}", "norewinds=1"
+    sound_server.pactl("load-module", "module-null-sink", "sink_name=odd", *layout)
     Microphone("odd.monitor").open().close()
-    assert "mixes or silences" in caplog.text
+    assert ("mixes or silences" in caplog.text) == remixed
