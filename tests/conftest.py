@@ -1,5 +1,7 @@
 """Fixtures for every test. With --no-skips, as in CI, a skipped test fails the run."""
 
+import os
+
 import pytest
 import soundfile
 from hypothesis import settings
@@ -59,4 +61,4 @@ def sound_server(monkeypatch):
 def without_portaudio(tmp_path):
     """An environment in which importing sounddevice fails as it does where the library is missing."""
     (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
-    return {"PYTHONPATH": str(tmp_path)}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))}

@@ -25,7 +25,7 @@ def read_file(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f'{path} is not valid TOML: {error}. Write lines such as lag = 2 or output = "asr".') from None
     if (version := values.pop("version", FILE_VERSION)) != FILE_VERSION:
-        raise ValueError(f"{path} has version = {version!r}, but this streamvem reads version = {FILE_VERSION}.")
+        raise ValueError(f"{path} has version = {version!r}, but this streamvem reads only the number {FILE_VERSION}.")
     for key, value in values.items():
         if key not in _KEYS:
             hint = "Put the keys at the top level, with no [section]" if isinstance(value, dict) else _hint(key, _KEYS)

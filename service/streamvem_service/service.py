@@ -17,6 +17,7 @@ from streamvem.audio.sinks import Sink
 from streamvem_service.admission import Slots
 from streamvem_service.live.capture import LiveCapture
 from streamvem_service.live.outputs import Output
+from streamvem_service.messages import StreamError
 from streamvem_service.metrics import Metrics
 from streamvem_service.options import Limits
 from streamvem_service.reports import ServiceStatus
@@ -57,7 +58,7 @@ class Service:
         self.clients: set[Client] = set()
         self.metrics = Metrics(self.status)
         self.engines = ThreadPoolExecutor(max(os.cpu_count() or 1, 2), "stream")
-        self.started = asyncio.Event()
+        self._started = asyncio.Event()
         self.closing = False
         self.stop_requested = False
         self.hurry = False
@@ -69,7 +70,7 @@ class Service:
         capture = self.live.status
         if self.streams.closed:
             return "The service is shutting down."
-        if not self.started.is_set():
+        if not self._started.is_set():
             return "The engine is starting. The first start compiles it, which can take a minute."
         if capture.state in ("opening", "lost"):
             return f"Waiting for {capture.name!r}. {capture.error or ''}".strip()
@@ -93,6 +94,12 @@ class Service:
         """Warms the engine and opens the source in the background, so that the probes answer meanwhile."""
         threading.Thread(target=self._start, args=(asyncio.get_running_loop(),), name="start", daemon=True).start()
 
+    async def wait_until_started(self) -> None:
+        """Holds an early client until the engine is warm."""
+        await self._started.wait()
+        if self.closing:
+            raise StreamError("shutting_down", "The service is shutting down. Connect again.")
+
     async def drain(self) -> None:
         """Refuses new clients, lets streams and uploads finish, then ends those that are left."""
         self.streams.closed = self.listeners.closed = self.uploads.closed = True
@@ -104,6 +111,7 @@ class Service:
                 lambda: self.hurry or not (self.streams.used or self.uploads.used), self.limits.drain_timeout_s
             )
         self.closing = True
+        self._started.set()  # Releases clients that still wait for the engine.
         for client in self.clients:
             client.interrupt()
         await _until(lambda: not self.clients, _GOODBYE_S)
@@ -127,7 +135,7 @@ class Service:
         except Exception as error:
             return self._fail(error)
         with suppress(RuntimeError):  # The loop is gone if the service was stopped meanwhile.
-            loop.call_soon_threadsafe(self.started.set)
+            loop.call_soon_threadsafe(self._started.set)
         return logger.info("The engine is ready")
 
     def _fail(self, error: Exception) -> None:

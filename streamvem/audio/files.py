@@ -26,6 +26,7 @@ _CODECS = {
     "m4a": ("ipod", "aac"),
 }
 _BLOCK_VALUES = 2**18
+_LOSSY_BIT_RATE = 96_000
 
 
 class AudioFileError(ValueError):
@@ -65,8 +66,8 @@ class AudioReader:
         position = 0
         try:
             for decoded in self._frames():
+                position += decoded.samples if decoded else 0
                 for frame in to_float.resample(decoded):
-                    position += frame.samples
                     yield cast(Samples, frame.to_ndarray()).reshape(-1, self.channels)
         except (av.FFmpegError, ValueError) as error:
             raise AudioFileError(
@@ -133,6 +134,8 @@ class AudioWriter:
         if file_format == "flac":
             self._encoding = "pcm_s16le" if encoding == "pcm_s16le" else "pcm_s24le"
             self._stream.format = "s16" if encoding == "pcm_s16le" else "s32"
+        elif file_format != "wav":
+            self._stream.bit_rate = channels * min(_LOSSY_BIT_RATE, 4 * stored_rate)
         self._container.start_encoding()
 
     def write(self, audio: Samples) -> None:

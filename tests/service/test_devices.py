@@ -1,8 +1,11 @@
 """The service on real PortAudio devices."""
 
 import json
+import os
+import shutil
 import signal
 import subprocess
+from contextlib import contextmanager
 
 import numpy as np
 import psutil
@@ -13,6 +16,7 @@ from streamvem_service.client import Listener
 from tests.harness.audio import collect, offset_in, si_sdr
 from tests.harness.server import Server, run_command
 from tests.harness.sockets import receive_until
+from tests.harness.sound_server import what_is_missing
 from tests.harness.waiting import wait_for
 
 RATE = 16000
@@ -121,6 +125,39 @@ def test_choosing_a_device_over_http(sound_server, tmp_path):
             wait_for(each_channel_is_its_own_microphone)
         server.http.delete("/v1/capture")
         wait_for(lambda: not sound_server.pactl("list", "short", "source-outputs"))
+
+
+@pytest.mark.skipif(not shutil.which("jackd") or bool(what_is_missing()), reason="needs jackd2 and PortAudio")
+def test_a_device_with_one_rate_is_opened_at_it_and_again_after_it_was_killed(monkeypatch):
+    name = f"streamvem-test-{os.getpid()}"
+    monkeypatch.setenv("JACK_DEFAULT_SERVER", name)
+    monkeypatch.setenv("JACK_NO_START_SERVER", "1")
+    monkeypatch.setenv("JACK_NO_AUDIO_RESERVATION", "1")
+
+    @contextmanager
+    def jack(ending):
+        command = f"jackd -n {name} --no-realtime -d dummy -r 48000 -p 2048 -C 6"
+        with subprocess.Popen(command.split()) as process:
+            try:
+                yield
+            finally:
+                process.send_signal(ending)
+
+    with Server("serve", "--device", "system", ready=False) as server:
+        with jack(signal.SIGKILL):
+            server.wait_until_ready()
+            refusal = server.http.put("/v1/capture", json={"device": "system", "sample_rate": 16000})
+            assert (refusal.status_code, "Invalid sample rate" in refusal.text) == (409, True)
+            server.wait_until_ready()
+        server.wait_until_ready(False)
+        with jack(signal.SIGKILL):
+            with Listener(server.url, sample_rate=16000) as listener:
+                assert len(collect(iter(listener), 4000)) == 4000
+            capture = server.status()["capture"]
+            assert (capture["sample_rate"], capture["channels"]) == (48000, 6)
+    # Only a server that ends in order removes its shared memory, and one that lost a client takes long to.
+    with jack(signal.SIGTERM):
+        subprocess.run(["jack_wait", "--wait", "--timeout", "30"], check=True)
 
 
 def test_playback_and_the_virtual_microphone_outlive_a_restart_and_are_removed(sound_server, tmp_path):

@@ -13,13 +13,15 @@ from streamvem_service.cli import main
 from streamvem_service.enhance_file import enhance_file
 from tests.harness.audio import si_sdr
 from tests.harness.server import COMMAND, run_command
+from tests.harness.waiting import wait_for
 
 
 @pytest.fixture
 def streamvem(monkeypatch, tmp_path, demo_scene):
     """Runs the command in this process, in a folder that holds `in.wav`. It returns the error, or None."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("logging.basicConfig", lambda **_: None)
+    for process_wide in ("signal.signal", "logging.basicConfig", "gc.set_threshold"):
+        monkeypatch.setattr(process_wide, lambda *_, **__: None)
     soundfile.write("in.wav", demo_scene.noisy[:16000, :4], 16000, "FLOAT")
 
     def run(*arguments):
@@ -111,6 +113,13 @@ def test_memory_does_not_grow_with_length(tmp_path, demo_scene):
 
     enhance(demo_scene.noisy[:1000], 16000)
     assert peak(8) < peak(1) + 500_000
+
+
+def test_a_job_that_is_stopped_leaves_nothing(demo_file, tmp_path):
+    with subprocess.Popen([*COMMAND, "enhance", demo_file, tmp_path / "out.wav", "--iterations", "16"]) as job:
+        wait_for(lambda: any(tmp_path.iterdir()))
+        job.terminate()
+    assert (job.returncode, list(tmp_path.iterdir())) == (130, [])
 
 
 def test_a_terminal_gets_a_progress_bar(demo_file, tmp_path):

@@ -27,6 +27,7 @@ def test_pieces_that_split_samples_equal_the_library(demo_server, audio, encodin
     data = pcm.encode(audio, encoding)
     with demo_server.socket(f"{STEREO}&encoding={encoding}&lag=1&status_interval_ms=1", max_queue=None) as socket:
         ready = receive_until(socket, "ready")
+        assert "Sec-WebSocket-Extensions" not in socket.response.headers, "compressing PCM only costs time"
         socket.send(b"")
         for start in range(0, len(data), 1001):
             socket.send(data[start : start + 1001])

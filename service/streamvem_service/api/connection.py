@@ -48,7 +48,7 @@ class Connection:
             await self.socket.accept()
             with slots.take():
                 logger.info("%s opened by %s", name, self.socket.client.host if self.socket.client else "a client")
-                await self.service.started.wait()
+                await self.service.wait_until_started()
                 await conversation(self)
         except WebSocketDisconnect:
             return logger.info("%s was closed by the client", name)

@@ -81,7 +81,7 @@ async def devices() -> list[DeviceInfo]:
 )
 async def start_capture(choice: DeviceChoice, service: Running) -> CaptureStatus:
     """Makes a device the live source. If it cannot be opened, the present source goes on."""
-    await service.started.wait()
+    await service.wait_until_started()
     with bad_values("body"):
         microphone = Microphone(choice.device, choice.channels, choice.sample_rate)
         return await asyncio.to_thread(service.live.switch, microphone)
@@ -90,6 +90,6 @@ async def start_capture(choice: DeviceChoice, service: Running) -> CaptureStatus
 @router.delete("/v1/capture", tags=["Devices"], summary="Stop capturing")
 async def stop_capture(service: Running) -> CaptureStatus:
     """Closes the live source. Listeners stay connected, and hear the next one."""
-    await service.started.wait()
+    await service.wait_until_started()
     await asyncio.to_thread(service.live.stop)
     return service.live.status

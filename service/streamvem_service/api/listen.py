@@ -84,7 +84,7 @@ def _inbox(service: Service, backlog_s: float) -> Iterator[_Inbox]:
 
 async def _wav_inbox(service: Running) -> AsyncIterator[_Inbox]:
     with service.listeners.take(), _inbox(service, _WAV_BACKLOG_S) as inbox:
-        await service.started.wait()
+        await service.wait_until_started()
         yield inbox
 
 

@@ -85,7 +85,7 @@ async def enhance_upload(
         settings = settings_in(request.query_params, UploadQuery, service.live.settings)
     source = await _receive(request, resources)
     result = resources.enter_context(TemporaryFile())  # noqa: SIM115
-    await service.started.wait()
+    await service.wait_until_started()
     abandoned = threading.Event()
     # The body is complete, so the only message left is that the client has gone.
     disconnect = asyncio.ensure_future(request.receive())

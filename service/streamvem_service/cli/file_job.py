@@ -1,5 +1,6 @@
 """What the commands that turn one file into another share."""
 
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ def file_job(source: Path, target: Path, overwrite: bool) -> Iterator[FileJob]:
 
     from streamvem.audio.files import atomic_file, format_of, open_audio
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the partial file is removed.
     file_format = format_of(target)
     console = Console(stderr=True)
     with open_audio(source) as reader:
