@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.fft
+from numpy.typing import NDArray
 
 from streamvem.dsp.compiled import Handle, entry_kernel, handle, kernel
 from streamvem.dsp.lanes import LANES, Complexes, Floats, abs2, aligned_zeros, load, splat, store, total
@@ -30,7 +31,7 @@ class Band(NamedTuple):
     dither: Complexes  # (N, bins)
     raw: Complexes  # (lag + 1, all bins) a ring of the reference microphone's frames
     clean: Complexes  # (bins,) the frame being emitted
-    count: Any  # (1,) frames so far
+    frames: NDArray[np.int64]  # (1,) frames so far
 
 
 class State(NamedTuple):
@@ -47,7 +48,7 @@ class State(NamedTuple):
 def _take(band: Band, spectra: Complexes, reference: int) -> bool:
     """Copy one frame (N, all bins) into the band, without its constant offset. Returns whether it is audible."""
     microphones, bins = band.spectrum.shape
-    raw, power = band.raw[band.count[0] % len(band.raw)], splat(0)
+    raw, power = band.raw[band.frames[0] % len(band.raw)], splat(0)
     for k in range(len(raw)):
         raw[k] = spectra[reference, k]
     for n in range(microphones):
@@ -64,7 +65,7 @@ def _take(band: Band, spectra: Complexes, reference: int) -> bool:
     kept, dither = splat(np.float32(audible)), splat(math.sqrt(level) * DITHER)
     for k in range(0, band.spectrum.size, LANES):
         store(band.spectrum, k, (load(band.spectrum, k) + load(band.dither, k) * dither) * kept)
-    band.count[0] += 1
+    band.frames[0] += 1
     return bool(audible)
 
 
@@ -74,7 +75,7 @@ def _emit(band: Band, evidence: Evidence, verdict: Verdict, unfiltered: float, d
 
     Above the band, the reference microphone is lowered as much as the top third of the band was.
     """
-    bins, raw = len(band.clean), band.raw[band.count[0] % len(band.raw)]
+    bins, raw = len(band.clean), band.raw[band.frames[0] % len(band.raw)]
     before, after, check = splat(TINY), splat(0), splat(0)
     for k in range(0, bins, LANES):
         beam, reference = load(evidence.beam, k), load(evidence.reference, k)
@@ -143,7 +144,7 @@ def _new_band(framing: Framing, channels: int, bins: int, lag: int) -> Band:
         dither=aligned_zeros((channels, bins), np.complex64),
         raw=aligned_zeros((lag + 1, framing.bins), np.complex64),
         clean=aligned_zeros(bins, np.complex64),
-        count=np.zeros(1, np.int64),
+        frames=np.zeros(1, np.int64),
     )
     constant = scipy.fft.rfft(framing.window.astype(float))
     leak = constant[1 : bins + 1] / constant[0]

@@ -29,6 +29,10 @@ class Enhancer:
     Output sample i belongs to input sample i. Calls on one Enhancer must not overlap; separate ones run in parallel.
     """
 
+    _held: Floats  # output that an update made ready
+    _fading: Floats  # what is left of the last pipeline's output,
+    _fade: Floats  # and its weights
+
     def __init__(self, channels: int, sample_rate: int, **settings: Any) -> None:
         check_format(channels, sample_rate)
         self.channels, self.sample_rate = int(channels), int(sample_rate)

@@ -59,5 +59,5 @@ class Pipeline:
         self.set_meters(other.analysis.meters)
 
     def set_meters(self, meters: Iterable[NDArray[Any]]) -> None:
-        for ours, theirs in zip(self.analysis.meters, meters, strict=True):
-            ours[:] = theirs
+        ours = self.analysis.meters
+        ours.power[:], ours.clipped[:], ours.invalid[:] = meters

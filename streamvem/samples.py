@@ -29,5 +29,5 @@ def as_block(audio: ArrayLike, channels: int) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):
             return array.astype(np.float32, order="C")
     if array.dtype.kind == "i" and array.dtype.itemsize in (2, 4):
-        return np.multiply(array, 2.0 ** (1 - 8 * array.dtype.itemsize), dtype=np.float32, order="C")
+        return array.astype(np.float32, order="C") * np.float32(2.0 ** (1 - 8 * array.dtype.itemsize))
     raise TypeError(f"audio must be float (full scale 1.0), int16 or int32, not {array.dtype}: convert it first")

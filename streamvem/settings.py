@@ -10,7 +10,9 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    prior: Literal["learned", "blind"] = Field("blind", description="What tells speech from noise: a small trained network, or `blind` for no trained model.")
+    prior: Literal["learned", "blind"] = Field(
+        "learned", description="What tells speech from noise: a small trained network, or `blind` for no trained model."
+    )
     output: Literal["listen", "asr", "bypass"] = Field(
         "listen",
         description="`listen` is for people, `asr` filters gently for speech recognisers, "
@@ -31,7 +33,7 @@ class Settings(BaseModel):
         None,
         ge=4,
         le=64,
-        description="Step between frames, in milliseconds: `window_ms` divided by 2 to 8. Unset, it is half the window.",
+        description="Milliseconds between frames: `window_ms` divided by 2 to 8. Unset, it is half the window.",
     )
     reference: int = Field(
         0, ge=0, le=31, description="The microphone, counted from 0, whose view of the talker the output matches."

@@ -63,9 +63,9 @@ def _type_of_array(array: _LanesArray, _: Any) -> Any:
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
     """Zeros that start on a 64-byte boundary, so that no vector straddles two cache lines."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
+    memory: NDArray[Any] = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memory.data, start)
 
 
 def real_array(*shape: int) -> RealArray:

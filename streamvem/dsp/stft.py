@@ -52,7 +52,7 @@ class Framing:
     @functools.cached_property
     def window(self) -> Floats:
         """A square-root Hann window of unit energy, so that a noise's power is the same at any length."""
-        return (np.sin(np.pi * np.arange(self.length) / self.length) * np.sqrt(2 / self.length)).astype(np.float32)
+        return np.asarray(np.sin(np.pi * np.arange(self.length) / self.length) * np.sqrt(2 / self.length), np.float32)
 
 
 class Meters(NamedTuple):
@@ -186,7 +186,7 @@ class Synthesis:
     def push(self, spectra: Complexes) -> Floats:
         """(frames, bins) to (frames hop,)."""
         out = np.empty(len(spectra) * self._hop, np.float32)
-        _overlap_add(self._handle, np.fft.irfft(spectra, self._length), out)
+        _overlap_add(self._handle, scipy.fft.irfft(spectra, self._length), out)
         return out
 
 

@@ -48,7 +48,8 @@ def new_bands(bins: int) -> Bands:
     stops = np.maximum(EDGES[1:] * bins // EDGES[-1], starts + 1)
     of_bin = (np.searchsorted(EDGES, centres, "right") - 1).clip(0)
     turn = np.where(np.arange(bins) % 2, 1, -1).astype(np.float32)
-    return Bands(*(a.astype(np.uint32) for a in (starts, stops, of_bin)), turn, aligned_zeros((FEATURES, bins)))
+    starts, stops, of_bin = (indices.astype(np.uint32) for indices in (starts, stops, of_bin))
+    return Bands(starts, stops, of_bin, turn, aligned_zeros((FEATURES, bins)))
 
 
 @kernel

@@ -1,12 +1,13 @@
 """The layers of the learned prior's network, one frame at a time. Activations are (positions, channels)."""
 
+import math
 from typing import NamedTuple
 
 import llvmlite.binding
 import numba
 
 from streamvem.dsp.compiled import inlined, kernel
-from streamvem.dsp.lanes import LANES, Floats, load, maximum, sigmoid, splat, store
+from streamvem.dsp.lanes import LANES, Floats, load, maximum, sigmoid, splat, store, total
 
 # A tile twice as wide hides the latency of AVX-512, but would not fit in AVX2's registers.
 _WIDE = "+avx512f" in (numba.config.CPU_FEATURES or llvmlite.binding.get_host_cpu_features().flatten())
@@ -85,6 +86,17 @@ def product(x: Floats, stride: int, layer: Linear, out: Floats) -> None:
 def rectify(x: Floats) -> None:
     for i in range(0, len(x), LANES):
         store(x, i, maximum(load(x, i), 0))
+
+
+@inlined
+def normalise(x: Floats) -> None:
+    """Scale x to a root mean square of 0.5, which keeps the GRU that follows out of saturation."""
+    power = splat(0)
+    for i in range(0, len(x), LANES):
+        power += load(x, i) * load(x, i)
+    scale = 0.5 / math.sqrt(total(power) / len(x) + 1e-3)
+    for i in range(0, len(x), LANES):
+        store(x, i, load(x, i) * scale)
 
 
 @inlined

@@ -16,7 +16,7 @@ from streamvem.priors.features import BANDS, FEATURES, Bands, describe, follow_l
 from streamvem.priors.interface import Prior
 from streamvem.priors.layers import add_product, copy
 from streamvem.priors.network import CHANNELS, OUTPUTS, WIDTH, Memory, Scratch, new_memory, new_scratch, run_stage
-from streamvem.priors.weights import Weights, shipped_weights
+from streamvem.priors.weights import Weights, installed_weights
 from streamvem.vem.evidence import Evidence, Verdict
 from streamvem.vem.window import Model
 
@@ -29,7 +29,7 @@ class LearnedState(NamedTuple):
     listener: Memory
     filter: Memory
     heard: Floats  # (lag + 1, WIDTH) a ring of the listener's last activations
-    count: NDArray[np.int64]  # (1,) frames so far
+    frames: NDArray[np.int64]  # (1,) frames so far
     level: Floats
     features: Floats  # (2, BANDS FEATURES) the inputs of the two stages
     bands: Bands
@@ -39,11 +39,11 @@ class LearnedState(NamedTuple):
 
 def start(bins: int, lag: int, hop_seconds: float, weights: Weights | None = None) -> LearnedState:
     return LearnedState(
-        weights=weights or shipped_weights(),
+        weights=weights or installed_weights(),
         listener=new_memory(),
         filter=new_memory(),
         heard=aligned_zeros((lag + 1, WIDTH)),
-        count=np.zeros(1, np.int64),
+        frames=np.zeros(1, np.int64),
         level=np.zeros(2, np.float32),
         features=aligned_zeros((2, BANDS * FEATURES)),
         bands=new_bands(bins),
@@ -79,8 +79,8 @@ def _expect(state: LearnedState, evidence: Evidence, verdict: Verdict) -> None:
     describe(evidence, state.level[0], state.bands, state.features[0])
     copy(weights.listener_start, activations)
     run_stage(weights.listener, state.listener, state.features[0], scratch)
-    copy(activations, state.heard[state.count[0] % len(state.heard)])
-    state.count[0] += 1
+    copy(activations, state.heard[state.frames[0] % len(state.heard)])
+    state.frames[0] += 1
     _to_probabilities(scratch.logits)
     _to_bins(scratch.logits, 0, 1.0, state.bands, verdict.presence)
 
@@ -91,8 +91,8 @@ def _refine(state: LearnedState, evidence: Evidence, verdict: Verdict) -> None:
     activations, ahead = scratch.padded[CHANNELS:-CHANNELS], min(len(heard) - 1, LOOK_AHEAD)
     describe(evidence, state.level[0], state.bands, state.features[1])
     copy(weights.filter_start[ahead], activations)
-    add_product(heard[state.count[0] % len(heard)], CHANNELS, weights.from_now, activations)
-    add_product(heard[(state.count[0] + ahead) % len(heard)], CHANNELS, weights.from_ahead, activations)
+    add_product(heard[state.frames[0] % len(heard)], CHANNELS, weights.from_now, activations)
+    add_product(heard[(state.frames[0] + ahead) % len(heard)], CHANNELS, weights.from_ahead, activations)
     run_stage(weights.filter, state.filter, state.features[1], scratch)
     _to_probabilities(scratch.logits)
     _to_bins(scratch.logits, 0, 1.0, state.bands, verdict.presence)

@@ -13,6 +13,7 @@ from streamvem.priors.layers import (
     Linear,
     add_product,
     gru_step,
+    normalise,
     product,
     rectify,
     remember,
@@ -110,6 +111,7 @@ def run_stage(stage: Stage, memory: Memory, features: Floats, scratch: Scratch) 
     add_product(features, len(stage.embed.weight), stage.embed, x)
     _run_block(stage.first, memory.first, scratch.padded, scratch.gates, scratch.hidden)
     product(x, SQUEEZE * CHANNELS, whole.squeeze, scratch.summary)
+    normalise(scratch.summary)
     vector_product(scratch.summary, whole.from_input, scratch.from_input)
     vector_product(memory.whole, whole.from_memory, scratch.from_memory)
     gru_step(scratch.from_input, scratch.from_memory, memory.whole)

@@ -1,6 +1,7 @@
 """The learned prior's weights, and their file: NumPy's .npz, with no pickle and a format version."""
 
 import functools
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,22 +41,30 @@ def weights_from(arrays: Mapping[str, NDArray[Any]]) -> Weights:
 
 
 def save_weights(arrays: Mapping[str, NDArray[Any]], path: Path) -> None:
-    """Write half precision, which halves the file and changes no score."""
+    """Write half precision, which halves the file."""
     halves: dict[str, Any] = {name: array.astype(np.float16) for name, array in arrays.items()}
     partial = path.with_suffix(".partial.npz")
     np.savez_compressed(partial, format_version=FORMAT_VERSION, **halves)
     partial.replace(path)
 
 
-def load_weights(path: Path) -> Weights:
+def _read(path: Path) -> dict[str, NDArray[Any]]:
     with np.load(path, allow_pickle=False) as file:
         arrays = dict(file)
     if (version := arrays.pop("format_version", None)) != FORMAT_VERSION:
         raise ValueError(f"{path} has weights format {version}, and this release reads {FORMAT_VERSION}: upgrade it")
+    return arrays
+
+
+def load_weights(path: Path) -> Weights:
+    arrays = _read(path)
+    shapes = {name: array.shape for name, array in arrays.items() if np.isfinite(array).all()}
+    if shapes != {name: array.shape for name, array in _read(SHIPPED).items()}:  # the kernels check no bounds
+        raise ValueError(f"{path} does not hold this network's weights: make it with `streamvem train`")
     return weights_from(arrays)
 
 
 @functools.cache
-def shipped_weights() -> Weights:
-    """Loaded once, and shared by every stream."""
-    return load_weights(SHIPPED)
+def installed_weights() -> Weights:
+    """Loaded once, and shared by every stream. The path is no setting, since clients may change settings."""
+    return load_weights(Path(os.environ.get("STREAMVEM_WEIGHTS") or SHIPPED))

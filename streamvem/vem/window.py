@@ -44,6 +44,7 @@ from streamvem.vem.noise import accumulate, factorise, mean_power, whiten
 from streamvem.vem.speech import energy, infer_precision, infer_speech, inner
 
 VAGUE = 100.0  # the channel's variance when nothing is known of it
+ABSURD_SNR = 1e7  # a frame this far over the noise is a glitch, and teaches the channel nothing
 
 
 class Model(NamedTuple):
@@ -118,12 +119,16 @@ def new_window(
     blocks, rows = bins // LANES, length + 1
     window = Window(
         Frames(
-            *(complex_array(blocks, rows, channels) for _ in range(3)),
-            real_array(blocks, rows, 1),
-            *(real_array(blocks, rows) for _ in range(3)),
-            complex_array(blocks, rows),
-            real_array(blocks, rows),
-            np.zeros(rows, np.float32),
+            x=complex_array(blocks, rows, channels),
+            z=complex_array(blocks, rows, channels),
+            channel=complex_array(blocks, rows, channels),
+            variance=real_array(blocks, rows, 1),
+            expected=real_array(blocks, rows),
+            weight=real_array(blocks, rows),
+            precision=real_array(blocks, rows),
+            speech=complex_array(blocks, rows),
+            power=real_array(blocks, rows),
+            audible=np.zeros(rows, np.float32),
         ),
         Noise(
             covariance=complex_array(blocks, channels, channels),
@@ -243,7 +248,8 @@ def _believe(frames: Frames, noise: Noise, model: Model, reference: int, row: in
     """Set one row's prior from the speech presence, and start q(s) at the reference microphone as V-C does."""
     for b in range(len(frames.x)):
         share, heard = load(presence, b * LANES), frames.x[b, row, reference]
-        weight = _raised(share, model.presence_exponent) / (1 + model.mismatch * abs2(heard) / noise.power[b])
+        snr = abs2(heard) / noise.power[b]
+        weight = _raised(share, model.presence_exponent) / ((1 + model.mismatch * snr) * (1 + snr * (1 / ABSURD_SNR)))
         expected = share * abs2(heard) + 1e-4 * noise.power[b]
         frames.weight[b, row], frames.expected[b, row], frames.precision[b, row] = weight, expected, 1 / expected
         frames.speech[b, row], frames.power[b, row] = heard * weight, abs2(heard) * weight
@@ -280,14 +286,17 @@ def _learn_noise(
     noise: Noise, model: Model, hop_seconds: float, b: int, x: ComplexArray, presence: Real, whitened: Real
 ) -> None:
     """E-T with forgetting: (48) and (49) for a frame x (N,), weighted by the absence of speech."""
-    absence = _raised(1 - presence, model.absence_exponent)
-    noise.surprise[b] += (clip(log(whitened), -6, 6) - noise.surprise[b]) * absence * (hop_seconds / 0.25)
+    excess = clip(log(minimum(whitened, 30 * energy(x) / (len(x) * noise.power[b]))), -6, 6)
+    # A frame far under the estimate shows it to be too high, whatever the prior says.
+    absence = maximum(_raised(1 - presence, model.absence_exponent), minimum(-3 - excess, 1))
+    noise.surprise[b] += (excess - noise.surprise[b]) * absence * (hop_seconds / 0.25)
     # Noise that stays far from its estimate has changed, so the memory shortens; sooner for a fall than a rise.
     stale = clip(maximum(noise.surprise[b] - 2, -1.5 - noise.surprise[b]), 0, 1)
     remembered = noise.frames[b] * (1 - stale * absence * (hop_seconds / 0.15))
     noise.frames[b] = minimum(remembered + absence, model.noise_memory / hop_seconds)
     share = absence / (noise.frames[b] + 0.1)
-    accumulate(noise.covariance[b], 1 - share, share / maximum(whitened * (1 / model.outlier), 1), x)
+    collapse = exp(minimum(maximum(noise.surprise[b], excess) + 3, 0) * (hop_seconds / 0.06))
+    accumulate(noise.covariance[b], (1 - share) * collapse, share / maximum(whitened * (1 / model.outlier), 1), x)
 
 
 @inlined

@@ -1,0 +1,1 @@
+"""Metrics and simulated scenes. Needs the `evaluate` extra."""

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+import scipy.signal
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamvem.dsp.stft import Analysis, Framing, istft, stft
+
+
+@given(
+    rate=st.integers(8000, 192000),
+    window_ms=st.floats(16, 128),
+    overlap=st.integers(2, 8),
+    samples=st.integers(0, 9000),
+)
+def test_reconstruction_is_perfect(rate, window_ms, overlap, samples):
+    framing = Framing.nearest(rate, window_ms, overlap)
+    audio = np.random.default_rng(samples).uniform(-1, 1, (samples, 1)).astype(np.float32)
+    np.testing.assert_allclose(istft(stft(audio, framing)[:, 0], framing, samples), audio[:, 0], atol=2e-6)
+    assert 1000 * framing.length / rate == pytest.approx(window_ms, rel=0.08)
+
+
+def test_spectra_match_scipy():
+    framing, audio = Framing.nearest(16000, 32, 2), np.random.default_rng(0).standard_normal((4096, 3), np.float32)
+    window = np.sqrt(scipy.signal.get_window("hann", 512) / 256)
+    theirs = scipy.signal.ShortTimeFFT(window, 256, 16000, phase_shift=None).stft(audio.T)
+    np.testing.assert_allclose(stft(audio, framing), theirs.transpose(2, 0, 1), atol=1e-5)
+
+
+def test_the_latest_samples_are_kept():
+    analysis, audio = (
+        Analysis(Framing(16000, 4, 2), 2, history_hops=1),
+        np.arange(1, 61, dtype=np.float32).reshape(30, 2),
+    )
+    analysis.push(audio)
+    np.testing.assert_array_equal(analysis.latest(12), audio[-12:])
