@@ -1,0 +1,1 @@
+"""Training the learned prior. Needs the `train` extra."""

@@ -1,0 +1,55 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+
+from streamvem import enhance
+from tests.harness.scenes import RATE, noisy_scene, rumble, voice
+
+trainer = pytest.importorskip(
+    "streamvem.training.trainer", reason="needs the train extra", exc_type=ModuleNotFoundError
+)
+
+
+@pytest.fixture
+def folders(tmp_path):
+    for kind, clips in {
+        "speech": np.array_split(voice(), 2),
+        "noise": [0.05 * rumble(RATE, i) for i in (0, 1)],
+    }.items():
+        (tmp_path / kind).mkdir()
+        for index, clip in enumerate(clips):
+            soundfile.write(tmp_path / kind / f"{index}.flac", clip, RATE)
+    return tmp_path / "speech", tmp_path / "noise"
+
+
+def test_training_learns_resumes_exactly_and_gives_usable_weights(folders, tmp_path):
+    def run(name):
+        return trainer.train([folders[0]], [folders[1]], tmp_path / name, rounds=2, scenes=16, seed=3)
+
+    first, second = run("unbroken")
+    assert second["filter"] < first["filter"]
+    assert next(run("resumed")) == first
+    options = {"speech": folders[0], "noise": folders[1], "out": tmp_path / "resumed", "rounds": 2, "scenes": 16}
+    options |= {"seed": 3, "threads": trainer.torch.get_num_threads()}
+    command = [sys.executable, "-m", "streamvem_service"]
+    subprocess.run([*command, "train", *(f"--{key}={value}" for key, value in options.items())], check=True)
+    assert json.loads((tmp_path / "resumed" / "log.jsonl").read_text().splitlines()[-1]) == pytest.approx(second)
+    with np.load(tmp_path / "unbroken" / "speech.npz") as a, np.load(tmp_path / "resumed" / "speech.npz") as b:
+        np.testing.assert_equal(dict(a), dict(b))
+
+    audio = noisy_scene()[0]
+    soundfile.write(tmp_path / "in.wav", audio, RATE, "FLOAT")
+    env = os.environ | {"STREAMVEM_WEIGHTS": str(tmp_path / "resumed" / "speech.npz")}
+    subprocess.run([*command, "enhance", tmp_path / "in.wav", tmp_path / "out.wav"], check=True, env=env)
+    assert 0.5 < np.corrcoef(soundfile.read(tmp_path / "out.wav")[0], enhance(audio, RATE))[0, 1] < 0.9999
+
+
+def test_an_empty_folder_is_named(folders, tmp_path):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(ValueError, match=r"0 noise files .*empty"):
+        next(trainer.train([folders[0]], [tmp_path / "empty"], tmp_path / "out", 1, 16, 0))
