@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamvem.enhancer import Enhancer, enhance, warm_up
+    from streamvem.enhancer import Enhancer, warm_up
+    from streamvem.recording import enhance
     from streamvem.settings import Settings
     from streamvem.status import Status
 
@@ -12,7 +13,7 @@ __all__ = ["Enhancer", "Settings", "Status", "enhance", "warm_up"]
 
 _HOMES = {
     "Enhancer": "enhancer",
-    "enhance": "enhancer",
+    "enhance": "recording",
     "warm_up": "enhancer",
     "Settings": "settings",
     "Status": "status",

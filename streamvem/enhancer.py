@@ -1,4 +1,4 @@
-"""The library's front door: `Enhancer` for streams and `enhance` for whole recordings."""
+"""`Enhancer`, for a stream."""
 
 import math
 import typing
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from streamvem.dsp.lanes import Floats
 from streamvem.limits import check_format
 from streamvem.pipeline import NO_SAMPLES, Pipeline
-from streamvem.samples import as_block, as_columns
+from streamvem.samples import as_block
 from streamvem.settings import Settings
 from streamvem.status import Status
 
@@ -129,17 +129,7 @@ class Enhancer:
         return out
 
 
-def enhance(audio: ArrayLike, sample_rate: int, **settings: Any) -> Floats:
-    """Enhance (samples, channels) to (samples,): the same rate and length, aligned with the reference microphone."""
-    columns = as_columns(audio)
-    enhancer = Enhancer(columns.shape[1], sample_rate, **settings)
-    # In pieces, so that converting the samples takes no second copy of a long recording.
-    step = 1 << 16
-    pieces = [enhancer.process(columns[at : at + step]) for at in range(0, len(columns), step)]
-    return np.concatenate([*pieces, enhancer.flush()])
-
-
 def warm_up() -> None:
     """Compile every live kernel, or load it from the cache, so that no stream waits for it."""
     for prior in typing.get_args(Settings.model_fields["prior"].annotation):
-        enhance(np.zeros((1024, 2), np.float32), 16000, prior=prior)
+        Enhancer(2, 16000, prior=prior).process(np.zeros((1024, 2), np.float32))

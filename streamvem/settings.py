@@ -1,8 +1,12 @@
 """The one model of settings behind keywords, options, files, the environment and HTTP."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from streamvem.limits import MAX_CHANNELS
+
+Position = Annotated[list[Annotated[float, Field(ge=-20, le=20)]], Field(min_length=2, max_length=3)]
 
 
 class Settings(BaseModel):
@@ -37,6 +41,13 @@ class Settings(BaseModel):
     )
     reference: int = Field(
         0, ge=0, le=31, description="The microphone, counted from 0, whose view of the talker the output matches."
+    )
+    geometry: list[Position] | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_CHANNELS,
+        description="Each microphone's [x, y] or [x, y, z] in metres, in channel order. Enhancement does not need it; "
+        "it turns the talker's delays into an azimuth.",
     )
 
     @property
