@@ -30,4 +30,4 @@ $(BIN)/pip:
 $(VENV)/for-%: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into $(VENV), which takes a minute or two the first time."
 	$(INSTALL) --editable '.$(EXTRAS_$*)'
-	@touch $@
+	@touch $@ $(VENV)/for-run $(if $(filter check,$*),$(VENV)/for-test)

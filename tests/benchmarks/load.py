@@ -90,7 +90,7 @@ def main():
         print(f"{arguments.streams} streams for {arguments.seconds:g} s: {lost} samples lost")
         print(f"Delay beyond the algorithmic: {spread(delays)}")
         print(f"GET /v1/status: {spread(status_times.result())}")
-        print(f"Service: {cores[0]:.2f} cores, {processes[0].memory_info().rss / 1e6:.0f} MB")
+        print(f"Service: {cores[0]:.2f} cores to keep up, {processes[0].memory_info().rss / 1e6:.0f} MB")
         print(f"Clients: {cores[1]:.2f} cores")
 
 

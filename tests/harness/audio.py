@@ -3,6 +3,9 @@
 import numpy as np
 from scipy import signal
 
+# -80 dBFS: room for 16-bit rounding, and for float rounding that depends on how the audio was cut into blocks.
+SAME = 1e-4
+
 
 def si_sdr(estimate, truth):
     """Scale-invariant signal-to-distortion ratio in dB."""

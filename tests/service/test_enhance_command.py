@@ -11,7 +11,7 @@ from streamvem import Settings, enhance
 from streamvem.audio.files import open_audio
 from streamvem_service.cli import main
 from streamvem_service.enhance_file import enhance_file
-from tests.harness.audio import si_sdr
+from tests.harness.audio import SAME, si_sdr
 from tests.harness.server import COMMAND, run_command
 from tests.harness.waiting import wait_for
 
@@ -48,7 +48,7 @@ def test_options_beat_variables_which_beat_the_file(streamvem, monkeypatch, tmp_
     monkeypatch.setenv("STREAMVEM_ITERATIONS", "1")
     assert streamvem("enhance", "in.wav", "out.wav", "--lag", "5") is None
     expected = enhance(soundfile.read("in.wav")[0], 16000, lag=5, iterations=1, reference=3)
-    np.testing.assert_allclose(soundfile.read("out.wav")[0], expected, atol=1e-6)
+    np.testing.assert_allclose(soundfile.read("out.wav")[0], expected, atol=SAME)
 
 
 def test_the_input_is_never_replaced(streamvem, tmp_path):

@@ -10,6 +10,7 @@ import soundfile
 from streamvem import Enhancer, enhance
 from streamvem.dsp import pcm
 from streamvem_service.client import RemoteEnhancer, ServiceError
+from tests.harness.audio import SAME
 from tests.harness.server import environment, run_command
 from tests.harness.sockets import receive_all, receive_until, send_json
 
@@ -35,7 +36,7 @@ def test_pieces_that_split_samples_equal_the_library(demo_server, audio, encodin
         result, messages, code = receive_all(socket)
     assert (ready["settings"]["lag"], ready["latency_ms"]) == (1, Enhancer(2, 16000, lag=1).latency_ms)
     assert (code, set(messages), messages["summary"]["samples_out"]) == (1000, {"status", "summary"}, 16000)
-    np.testing.assert_allclose(pcm.decode(result, encoding, 1)[:, 0], enhance(audio, 16000, lag=1), atol=2e-5)
+    np.testing.assert_allclose(pcm.decode(result, encoding, 1)[:, 0], enhance(audio, 16000, lag=1), atol=SAME)
 
 
 def test_an_update_applies_from_the_next_sample_and_a_bad_one_not_at_all(demo_server, audio):
@@ -51,7 +52,7 @@ def test_an_update_applies_from_the_next_sample_and_a_bad_one_not_at_all(demo_se
     first = local.process(audio[:8000])
     local.update(lag=5)
     expected = np.concatenate([first, local.process(audio[8000:]), local.flush()])
-    np.testing.assert_allclose(np.frombuffer(result, "<f4"), expected, atol=1e-6)
+    np.testing.assert_allclose(np.frombuffer(result, "<f4"), expected, atol=SAME)
     assert messages["settings"]["latency_ms"] == local.latency_ms
     assert (messages["warning"]["code"], "reference" in messages["warning"]["message"]) == ("bad_update", True)
 
@@ -110,7 +111,7 @@ def test_streams_at_once_do_not_mix(demo_server, demo_scene):
     inputs = [demo_scene.noisy[9000 * count :][:20000, :count] for count in range(1, 7)]
     with ThreadPoolExecutor(6) as pool:
         for audio, result in zip(inputs, pool.map(remote, inputs), strict=True):
-            np.testing.assert_allclose(result, enhance(audio, 16000), atol=1e-6)
+            np.testing.assert_allclose(result, enhance(audio, 16000), atol=SAME)
 
 
 def test_the_client_raises_what_went_wrong(demo_server):
@@ -128,7 +129,7 @@ def test_the_stream_command_and_the_bare_example_equal_the_library(demo_server, 
     subprocess.run([sys.executable, *example], env=environment(), check=True)
     expected = enhance(soundfile.read(demo_file)[0], 16000)
     for name in ("command.wav", "bare.wav"):
-        np.testing.assert_allclose(soundfile.read(tmp_path / name)[0], expected, atol=2e-5)
+        np.testing.assert_allclose(soundfile.read(tmp_path / name)[0], expected, atol=SAME)
 
 
 def test_the_listening_example_shows_the_levels(demo_server):

@@ -13,7 +13,7 @@ from websockets.frames import Frame, Opcode
 
 from streamvem import enhance
 from streamvem_service.client import Listener, RemoteEnhancer
-from tests.harness.audio import collect
+from tests.harness.audio import SAME, collect
 from tests.harness.server import Server
 from tests.harness.sockets import receive_all, receive_until, send_json
 from tests.harness.waiting import wait_for
@@ -59,7 +59,7 @@ def test_broken_clients_touch_no_other_stream_and_leave_nothing_behind(demo_serv
 
     with RemoteEnhancer(8, 16000, demo_server.url) as healthy:
         result = np.concatenate(list(healthy.enhance(blocks_between_faults())))
-    np.testing.assert_allclose(result, enhance(demo_scene.noisy[:48000], 16000), atol=1e-6)
+    np.testing.assert_allclose(result, enhance(demo_scene.noisy[:48000], 16000), atol=SAME)
     threads, descriptors, memory = np.min(levels[-4:], axis=0) - np.max(levels[:8], axis=0)
     assert threads <= 2, "the pools may still be filling"
     assert descriptors <= 0

@@ -7,7 +7,7 @@ import soundfile
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamvem import Settings, Status, enhance
-from tests.harness.audio import offset_in
+from tests.harness.audio import SAME, offset_in
 from tests.harness.server import run_command
 from tests.harness.sockets import receive_until
 from tests.harness.waiting import wait_for
@@ -75,7 +75,7 @@ def test_an_upload_equals_the_library(http, upload, demo_scene, as_form):
     reply = http.post("/v1/enhance?lag=1&format=flac", **body)
     result, rate = soundfile.read(io.BytesIO(reply.content))
     assert (reply.headers["content-type"], rate) == ("audio/flac", 16000)
-    np.testing.assert_allclose(result, enhance(demo_scene.noisy[:20000, :3], 16000, lag=1), atol=1e-6)
+    np.testing.assert_allclose(result, enhance(demo_scene.noisy[:20000, :3], 16000, lag=1), atol=SAME)
 
 
 def test_a_bad_upload_is_explained(http, upload):
