@@ -1,0 +1,1 @@
+"""Where the talker is, from the tracked channel."""
