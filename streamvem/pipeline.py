@@ -19,7 +19,7 @@ class Pipeline:
     """Output sample i belongs to input sample i, and comes at most `latency` samples after it."""
 
     def __init__(self, channels: int, sample_rate: int, settings: Settings, prior: Prior[Any] | None = None) -> None:
-        framing = Framing.nearest(sample_rate, settings.window_ms, settings.overlap)
+        framing = Framing.nearest(sample_rate, settings.frame_ms, settings.overlap)
         self.latency = framing.length + settings.lag * framing.hop
         self.analysis = Analysis(framing, channels, history_hops=settings.lag)
         self.engine = Engine(framing, channels, settings, prior)

@@ -14,6 +14,9 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    mode: Literal["live", "batch"] = Field(
+        "live", description="`live` is causal. `batch` uses the whole recording and sounds better; it takes files only."
+    )
     prior: Literal["learned", "blind"] = Field(
         "learned", description="What tells speech from noise: a small trained network, or `blind` for no trained model."
     )
@@ -32,12 +35,18 @@ class Settings(BaseModel):
         3, ge=1, le=32, description="Frames in the sliding window. It is lengthened to `lag` + 1 when shorter."
     )
     iterations: int = Field(2, ge=1, le=16, description="Variational EM passes over the window for each new frame.")
-    window_ms: float = Field(32.0, ge=16, le=128, description="Length of the STFT window, in milliseconds.")
+    window_ms: float | None = Field(
+        None,
+        ge=16,
+        le=128,
+        description="Length of the STFT window, in milliseconds. Unset, it is 32 live and 128 in batch.",
+    )
     hop_ms: float | None = Field(
         None,
         ge=4,
         le=64,
-        description="Milliseconds between frames: `window_ms` divided by 2 to 8. Unset, it is half the window.",
+        description="Milliseconds between frames: `window_ms` divided by 2 to 8. "
+        "Unset, it is half the window live and a quarter in batch.",
     )
     reference: int = Field(
         0, ge=0, le=31, description="The microphone, counted from 0, whose view of the talker the output matches."
@@ -49,18 +58,42 @@ class Settings(BaseModel):
         description="Each microphone's [x, y] or [x, y, z] in metres, in channel order. Enhancement does not need it; "
         "it turns the talker's delays into an azimuth.",
     )
+    preset: Literal["guided", "paper", "diffuse", "baseline"] = Field(
+        "guided",
+        description="Batch only. `guided` starts from `prior` and sounds best. The rest are the systems of Laufer and "
+        "Gannot's paper: theirs, theirs with diffuse noise (it needs `geometry`), and their baseline.",
+    )
+    batch_iterations: int | None = Field(
+        None,
+        ge=1,
+        le=200,
+        description="Batch only: the most variational EM iterations. Unset, it is 2 for `guided` and 100 for the rest.",
+    )
+    tolerance: float = Field(
+        1e-4,
+        ge=0,
+        le=1,
+        description="Batch only: stop when the free energy moves less than this, in nats for each STFT coefficient.",
+    )
+
+    @property
+    def frame_ms(self) -> float:
+        """`window_ms`, or the mode's default."""
+        return self.window_ms or (32.0 if self.mode == "live" else 128.0)
 
     @property
     def overlap(self) -> int:
         """How many windows cover each sample."""
-        return 2 if self.hop_ms is None else round(self.window_ms / self.hop_ms)
+        if self.hop_ms is None:
+            return 2 if self.mode == "live" else 4
+        return round(self.frame_ms / self.hop_ms)
 
     @model_validator(mode="after")
     def _hop_divides_window(self) -> Self:
-        if self.hop_ms and not (2 <= self.overlap <= 8 and abs(self.overlap * self.hop_ms - self.window_ms) < 0.05):
+        if self.hop_ms and not (2 <= self.overlap <= 8 and abs(self.overlap * self.hop_ms - self.frame_ms) < 0.05):
             raise ValueError(
                 f"hop_ms must be window_ms divided by a whole number from 2 to 8: "
-                f"with window_ms={self.window_ms:g}, try hop_ms={self.window_ms / 2:g}"
+                f"with window_ms={self.frame_ms:g}, try hop_ms={self.frame_ms / 2:g}"
             )
         return self
 
