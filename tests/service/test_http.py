@@ -15,8 +15,9 @@ from tests.harness.waiting import wait_for
 
 @pytest.fixture
 def http(demo_server):
+    before = demo_server.http.get("/v1/params").json()
     yield demo_server.http
-    demo_server.http.patch("/v1/params", json=Settings().model_dump(mode="json")).raise_for_status()
+    demo_server.http.patch("/v1/params", json=before).raise_for_status()
 
 
 @pytest.fixture
@@ -41,12 +42,13 @@ def test_status_describes_the_live_source(demo_server):
 
 
 def test_a_change_is_applied_and_announced(demo_server, http):
+    before = http.get("/v1/params").json()
     with demo_server.socket("/v1/listen") as listener:
         receive_until(listener, "ready")
         reply = http.patch("/v1/params", json={"lag": 0, "window_ms": 64}).json()
         announced = receive_until(listener, "settings")
     assert reply == announced["settings"] == http.get("/v1/params").json()
-    assert Settings(**reply) == Settings(lag=0, window_ms=64)
+    assert reply == before | {"lag": 0, "window_ms": 64}
     assert announced["latency_ms"] == pytest.approx(64, abs=1)
     assert http.patch("/v1/params", json={"hop_ms": 32}).is_success, "valid only with the window set before"
 
