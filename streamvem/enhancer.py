@@ -13,14 +13,25 @@ from streamvem.pipeline import NO_SAMPLES, Pipeline
 from streamvem.samples import as_block
 from streamvem.settings import Settings
 from streamvem.status import Status
+from streamvem.talker import direction_of
 
 # Changing any other setting takes a new pipeline.
-_TUNABLE = {"iterations", "output", "max_attenuation_db"}
+_TUNABLE = {"iterations", "output", "max_attenuation_db", "geometry"}
 _LONGEST_FADE_SECONDS = 0.032
 
 
 def _decibels(power: float) -> float:
     return 10 * math.log10(max(power, 1e-12))
+
+
+def require_live(settings: Settings) -> Settings:
+    """The settings, if a stream can use them."""
+    if settings.mode != "live":
+        raise ValueError(
+            f"mode={settings.mode} needs the whole recording, so a stream cannot use it: set mode=live, "
+            "or give a file to streamvem.enhance(), `streamvem enhance` or POST /v1/enhance"
+        )
+    return settings
 
 
 class Enhancer:
@@ -99,15 +110,22 @@ class Enhancer:
             speech_presence=engine.speech_presence,
             snr_db=engine.snr_db,
             drift=engine.drift,
+            direction=direction_of(engine, self._settings),
             clipped_samples=meters.clipped.tolist(),
             invalid_samples=int(meters.invalid.sum()),
         )
 
     def _checked(self, settings: Settings) -> Settings:
+        require_live(settings)
         if settings.reference >= self.channels:
             raise ValueError(
                 f"reference is {settings.reference}, but the audio has {self.channels} channels: "
                 f"choose from 0 to {self.channels - 1}"
+            )
+        if settings.geometry and len(settings.geometry) != self.channels:
+            raise ValueError(
+                f"geometry has {len(settings.geometry)} positions, but the audio has {self.channels} channels: "
+                "give one [x, y] or [x, y, z] for each channel, or unset it"
             )
         return settings
 

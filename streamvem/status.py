@@ -3,6 +3,15 @@
 from pydantic import BaseModel, Field
 
 
+class Direction(BaseModel):
+    """Where the talker is."""
+
+    delays_s: list[float] = Field(description="Seconds by which each microphone hears the talker after the reference.")
+    azimuth_deg: float | None = Field(
+        description="From 0 to 360, from the geometry's +x towards +y. Null with no `geometry`, or straight overhead."
+    )
+
+
 class Status(BaseModel):
     """A snapshot of one stream. Levels and ratios are averaged over the last few tenths of a second."""
 
@@ -14,5 +23,6 @@ class Status(BaseModel):
     speech_presence: float = Field(description="From 0, nobody speaks, to 1.")
     snr_db: float = Field(description="Estimated ratio of speech to noise at the reference microphone, over seconds.")
     drift: float = Field(description="Estimated variance of the channel's change per second. It rises with movement.")
+    direction: Direction | None = Field(description="Null while nobody speaks.")
     clipped_samples: list[int] = Field(description="Samples at or past full scale so far, for each microphone.")
     invalid_samples: int = Field(description="NaN and infinite samples so far. They are taken as zero.")

@@ -15,6 +15,7 @@ with Server("demo") as server, chromium() as browser:
     visit(page, server)
     page.get_by_role("button", name="Listen").click()
     page.wait_for_timeout(_SPECTROGRAMS_FULL_MS)
-    picture = page.screenshot(full_page=True)
+    page.get_by_text("Talker at").wait_for()
+    picture = page.screenshot(full_page=True, animations="disabled")
 # A palette makes the file much smaller.
 Image.open(BytesIO(picture)).quantize().save(Path(__file__).with_name("console.png"), optimize=True)

@@ -28,7 +28,7 @@ class Correlation(NamedTuple):
         """The values at the lags nearest to delays (N, count), in seconds."""
         microphones, lags = self.values.shape
         nearest = np.rint(delays * self.lags_per_second).astype(np.intp) & (lags - 1)
-        return self.values.take(nearest + lags * np.arange(microphones)[:, None])
+        return np.asarray(self.values.take(nearest + lags * np.arange(microphones)[:, None]))
 
 
 def phases_of(channel: NDArray[Any]) -> NDArray[np.complex64]:

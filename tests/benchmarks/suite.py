@@ -32,11 +32,14 @@ def arguments(description, systems):
     return parser.parse_args()
 
 
+def settings_named(name):
+    pairs = [] if name == "default" else [pair.split("=") for pair in name.split(",")]
+    return {key: json.loads(value) if value[0].isdigit() else value for key, value in pairs}
+
+
 def system(name):
     known = {"raw": lambda audio: audio[:, 0], "rnnoise": peers.rnnoise, "deepfilternet": peers.deepfilternet}
-    pairs = [] if name in (*known, "default") else [pair.split("=") for pair in name.split(",")]
-    settings = {key: json.loads(value) if value[0].isdigit() else value for key, value in pairs}
-    return known.get(name, functools.partial(enhance, sample_rate=RATE, **settings))
+    return known.get(name) or functools.partial(enhance, sample_rate=RATE, **settings_named(name))
 
 
 class Suite:
@@ -44,7 +47,7 @@ class Suite:
         self.voices, self.noises = ([read(p, RATE)[0][:, 0] for p in sorted(f.iterdir())] for f in (speech, noise))
         self.samples = seconds * RATE
 
-    def _cut(self, rng, clips, index):
+    def cut(self, rng, clips, index):
         clip = clips[index % len(clips)]
         cut = clip.take(rng.integers(len(clip)) + np.arange(self.samples), mode="wrap")
         return cut * np.float32(0.03 / cut.std())
@@ -52,10 +55,10 @@ class Suite:
     def parts(self, group, index):
         """The speech at each microphone, the wanted part of it, and the noise at any level."""
         rng, studio = np.random.default_rng([list(STUDIOS).index(group), index]), STUDIOS[group]
-        voice, azimuth = self._cut(rng, self.voices, rng.integers(1000)), rng.uniform(20, 70)
+        voice, azimuth = self.cut(rng, self.voices, rng.integers(1000)), rng.uniform(20, 70)
         if group == "turns":
             first = np.arange(self.samples) // int(2.5 * RATE) % 2 == 0
-            other = self._cut(rng, self.voices, rng.integers(1000))
+            other = self.cut(rng, self.voices, rng.integers(1000))
             talkers = [studio.play(voice * first, azimuth), studio.play(other * ~first, azimuth + 150)]
         else:
             talkers = [studio.play(voice, azimuth + np.linspace(0, 100, 41) if group == "walking" else azimuth)]
@@ -63,7 +66,7 @@ class Suite:
         if "point" not in group:
             noises.append(studio.surround(self.noises[index % len(self.noises)], self.samples))
         if "point" in group or "mixed" in group:
-            noises.append(studio.play(self._cut(rng, self.noises, index + len(noises)), azimuth + 90, 1.8).image)
+            noises.append(studio.play(self.cut(rng, self.noises, index + len(noises)), azimuth + 90, 1.8).image)
         return sum(t.image for t in talkers), sum(t.early for t in talkers), sum(n / n.std() for n in noises)
 
     def scene(self, group, index, snr_db):

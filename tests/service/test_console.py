@@ -137,7 +137,10 @@ def test_the_spectrum_matches_numpy(page, demo_server):
 def test_settings_are_changed_refused_followed_and_restored(page, demo_server):
     defaults = settings_of(demo_server)
     visit(page, demo_server)
-    expect(page.locator(".field")).to_have_count(len(defaults))
+    expect(page.locator("#setting-lag")).to_be_visible()
+    absent = {name for name in defaults if not page.locator(f"#setting-{name}").count()}
+    assert {"mode", "preset", "batch_iterations"} <= absent
+    assert not absent & {"output", "lag", "iterations", "window_ms", "reference", "geometry"}
 
     page.get_by_role("slider", name="Lag").press("ArrowRight")
     wait_for(lambda: settings_of(demo_server)["lag"] == defaults["lag"] + 1)
@@ -151,6 +154,26 @@ def test_settings_are_changed_refused_followed_and_restored(page, demo_server):
     page.get_by_role("button", name="Restore defaults").click()
     expect(lag).to_have_value(str(defaults["lag"]))
     assert settings_of(demo_server) == defaults
+
+
+def test_the_dial_follows_the_talker_and_the_geometry(page, demo_server):
+    geometry = settings_of(demo_server)["geometry"]
+    visit(page, demo_server)
+    expect(page.locator("#dial-array circle")).to_have_count(8)
+    expect(page.locator("#azimuth")).to_contain_text("Talker at")
+
+    page.get_by_text("Advanced").click()
+    box, apply = page.get_by_role("textbox", name="Geometry"), page.get_by_role("button", name="Apply Geometry")
+    box.fill("0 0\n0.1, 0")
+    apply.click()
+    expect(page.locator("#setting-geometry-error")).to_contain_text("2 positions, but the audio has 8")
+    expect(box).to_have_value("0 0\n0.1, 0")
+    box.fill("")
+    apply.click()
+    expect(page.locator("#dial-hint")).to_be_visible()
+    box.fill(str(geometry))
+    apply.click()
+    wait_for(lambda: settings_of(demo_server)["geometry"] == geometry)
 
 
 def test_a_new_setting_gets_a_control(page, demo_server):

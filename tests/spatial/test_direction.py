@@ -3,6 +3,7 @@ import pytest
 
 from streamvem.evaluation.studio import ring, row
 from streamvem.spatial.direction import azimuth, delays
+from tests.harness.directions import apart
 from tests.harness.scenes import complex_noise
 
 HZ = np.arange(1, 257) * 31.25
@@ -15,10 +16,6 @@ def heard_from(geometry, degrees, elevation=0, hz=HZ):
     around, up = np.radians([degrees, elevation])
     talker = 100 * np.array([np.cos(around) * np.cos(up), np.sin(around) * np.cos(up), np.sin(up)])
     return np.exp(-2j * np.pi * hz[:, None] * np.linalg.norm(talker - geometry, axis=1) / 343)
-
-
-def apart(got, wanted):
-    return abs((got - wanted + 180) % 360 - 180)
 
 
 @pytest.mark.parametrize("hz", [HZ, np.fft.rfftfreq(2048, 1 / 16000), HZ[10:100]])

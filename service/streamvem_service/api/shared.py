@@ -25,8 +25,10 @@ def own_fields(query: Mapping[str, str], model: type[BaseModel]) -> dict[str, st
     return {key: value for key, value in query.items() if key in model.model_fields}
 
 
-def settings_in(query: Mapping[str, str], model: type[BaseModel], defaults: Settings) -> Settings:
-    """`defaults`, changed by the rest of the query."""
+def settings_in(query: Mapping[str, str], model: type[BaseModel], defaults: Settings, channels: int = 0) -> Settings:
+    """`defaults`, changed by the rest of the query. Their geometry is left out unless it is known to fit `channels`."""
+    if defaults.geometry and len(defaults.geometry) != channels:
+        defaults = defaults.changed(geometry=None)
     rest = {key: value for key, value in query.items() if key not in model.model_fields}
     return changed(defaults, from_text(rest))
 

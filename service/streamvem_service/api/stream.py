@@ -40,7 +40,7 @@ async def _converse(connection: Connection) -> None:
     given, service = connection.socket.query_params, connection.service
     try:
         query = EnhanceQuery.model_validate(own_fields(given, EnhanceQuery))
-        settings = settings_in(given, EnhanceQuery, service.live.settings)
+        settings = settings_in(given, EnhanceQuery, service.live.settings, query.channels)
         enhancer = await asyncio.to_thread(MeteredEnhancer, query.channels, query.sample_rate, settings)
     except ValueError as error:
         raise bad_request(error) from None

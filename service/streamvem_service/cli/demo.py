@@ -14,4 +14,5 @@ def demo(outputs: Outputs, network: Network, settings: Settings, limits: Limits)
     from streamvem_service.launch import launch
 
     print("A synthetic voice walks past 8 simulated microphones, in a room with a loud fan.", file=sys.stderr)
-    launch(lambda live: live.switch(make_scene()), outputs, network, settings, limits)
+    scene = make_scene()
+    launch(lambda live: live.switch(scene, scene.geometry), outputs, network, settings, limits)

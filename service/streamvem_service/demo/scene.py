@@ -14,11 +14,11 @@ from streamvem.audio.files import read
 from streamvem.audio.sources import LoopFeed
 from streamvem.dsp.pcm import Samples
 from streamvem.dsp.resample import resample
+from streamvem.spatial.geometry import SOUND_SPEED
 
 Doubles = NDArray[np.float64]
 
 _SPEECH = Path(__file__).with_name("speech.opus")
-_SOUND_SPEED = 343.0
 _ARRAY_RADIUS = 0.05
 _TALKER_DISTANCE = 1.2
 _WALK_RADIANS = 0.7
@@ -37,6 +37,7 @@ class Scene:
     noisy: Samples
     speech: Samples
     sample_rate: int
+    geometry: list[list[float]]
     name: str = "demo (synthetic speech)"
 
     def open(self) -> LoopFeed:
@@ -55,7 +56,8 @@ def make_scene(channels: int = 8, sample_rate: int = 16000) -> Scene:
     noise = _fan_and_background(len(voice), microphones, sample_rate)
     noisy = speech + noise * speech[:, 0].std() / noise[:, 0].std() / 10 ** (_SNR_DB / 20)
     gain = 0.5 / np.abs(noisy).max()
-    return Scene((gain * noisy).astype(np.float32), (gain * speech[:, 0]).astype(np.float32), sample_rate)
+    geometry = (microphones.round(4) + 0.0).tolist()  # Adding 0 turns -0.0 into 0.0.
+    return Scene((gain * noisy).astype(np.float32), (gain * speech[:, 0]).astype(np.float32), sample_rate, geometry)
 
 
 def _directions(radians: Doubles) -> Doubles:
@@ -77,7 +79,7 @@ def _walking_talker(voice: Samples, microphones: Doubles, rate: int) -> Doubles:
     for image, strength in images:
         for channel, microphone in zip(heard, microphones, strict=True):
             distance = np.interp(times, waypoints, np.linalg.norm(image - microphone, axis=1))
-            position = (times - distance / _SOUND_SPEED * rate) * _OVERSAMPLING
+            position = (times - distance / SOUND_SPEED * rate) * _OVERSAMPLING
             before = np.floor(position).astype(int)
             earlier, later = fine.take(before, mode="wrap"), fine.take(before + 1, mode="wrap")
             channel += strength / distance * (earlier + (position - before) * (later - earlier))
@@ -92,7 +94,7 @@ def _fan_and_background(samples: int, microphones: Doubles, rate: int) -> Double
     spectrum = 0.03 * np.fft.rfft(random.standard_normal((len(microphones), period)))
     background = [(radians, 0.1) for radians in np.linspace(0, 2 * np.pi, _BACKGROUND_DIRECTIONS, endpoint=False)]
     for radians, strength in [(_FAN_RADIANS, 1.0), *background]:
-        lead_s = microphones @ _directions(np.asarray(radians)) / _SOUND_SPEED
+        lead_s = microphones @ _directions(np.asarray(radians)) / SOUND_SPEED
         wave = strength * np.fft.rfft(random.standard_normal(period))
         spectrum += wave * np.exp(2j * np.pi * lead_s[:, None] * frequencies)
     spectrum *= (frequencies > 60) / np.sqrt(1 + frequencies / 200)

@@ -10,6 +10,7 @@ from typing import Any
 
 from streamvem import Settings
 from streamvem.audio.sources import Feed, Source
+from streamvem.enhancer import require_live
 from streamvem_service.config import changed
 from streamvem_service.live.engine import LiveEngine
 from streamvem_service.live.hub import Hub
@@ -36,12 +37,13 @@ class LiveCapture:
 
     def __init__(self, settings: Settings) -> None:
         self.hub = Hub()
-        self.settings = settings
+        self.settings = require_live(settings)
         self.status = CaptureStatus()
         self.latency_ms: float | None = None
         self.dropped_samples = 0
         self._engine: LiveEngine | None = None
         self._run: _Run | None = None
+        self._source_geometry: list[list[float]] | None = None
         self._silent_since: float | None = None
         self._engine_lock = threading.Lock()
         self._source_lock = threading.RLock()
@@ -54,7 +56,7 @@ class LiveCapture:
     def update(self, changes: Mapping[str, Any]) -> Settings:
         """Changes settings between two blocks. A bad value raises ValueError and changes nothing."""
         with self._engine_lock:
-            settings = changed(self.settings, changes)
+            settings = require_live(changed(self.settings, changes))
             if self._engine:
                 self._engine.enhancer.update(**settings.model_dump())
                 self.latency_ms = self._engine.enhancer.latency_ms
@@ -69,19 +71,27 @@ class LiveCapture:
             self.status = CaptureStatus(state="opening", name=source.name)
             self._start(_Run(source, None))
 
-    def switch(self, source: Source) -> CaptureStatus:
-        """Switches to a source now. If it cannot be used, this raises and the present one goes on."""
+    def switch(self, source: Source, geometry: list[list[float]] | None = None) -> CaptureStatus:
+        """Switches to a source now. If it cannot be used, this raises and the present one goes on.
+
+        A source's own `geometry` serves unless the user has set one, and is not passed on to the next source.
+        """
         with self._source_lock:
+            changes = {"geometry": geometry} if self.settings.geometry in (None, self._source_geometry) else {}
             previous = self._run
             if previous and source.name.casefold() in previous.source.name.casefold():
                 self.stop()  # A sound card can be opened only once.
             try:
-                feed = self._open(source)
+                feed = self._open(source, self.settings.changed(**changes))
             except (OSError, ValueError):
                 if previous and not self._run:
                     self.keep_trying(previous.source)
                 raise
             self.stop()
+            with self._engine_lock:
+                self._source_geometry = geometry
+                if (settings := self.settings.changed(**changes)) != self.settings:
+                    self.settings = settings
             run = _Run(source, feed)
             self._attach(run, feed)
             self._start(run)
@@ -100,10 +110,10 @@ class LiveCapture:
                 run.feed.stop()
             run.finished.wait(_STOP_TIMEOUT_S)
 
-    def _open(self, source: Source) -> Feed:
+    def _open(self, source: Source, settings: Settings) -> Feed:
         feed = source.open()
         try:
-            LiveEngine(feed.channels, feed.sample_rate, self.settings, self.hub)
+            LiveEngine(feed.channels, feed.sample_rate, settings, self.hub)
         except ValueError:
             feed.close()
             raise

@@ -12,6 +12,7 @@ export function inputFor(field, attributes, commit) {
 function builderFor(field) {
   if (field.enum) return field.enum.length <= MOST_SEGMENTS && !field.nullable ? segments : menu;
   if (field.type === "boolean" && !field.nullable) return checkbox;
+  if (field.items?.items?.type === "number") return table;
   return field.type === "number" || field.type === "integer" ? number : text;
 }
 
@@ -51,6 +52,27 @@ function number(field, attributes, commit) {
     inputs.unshift(slider);
   }
   return { node: row(...inputs), show: (value) => inputs.forEach((input) => (input.value = value ?? "")) };
+}
+
+/** Rows of numbers, one to a line. JSON can be pasted too. What is no number is sent as it is, for the service to explain. */
+function table(field, attributes, commit) {
+  const box = element("textarea", { ...attributes, rows: 4, spellcheck: false, placeholder: "0.032, 0\n0, 0.032\n…" });
+  const cells = (line) => line.match(/[^\s,;()[\]]+/g) ?? [];
+  const cell = (word) => (Number.isFinite(Number(word)) ? Number(word) : word);
+  const apply = element("button", { type: "button", "aria-label": `Apply ${field.label}` }, "Apply");
+  apply.onclick = () => {
+    const rows = box.value.split(/\n|[\])]/).map(cells).filter((words) => words.length);
+    commit(rows.length ? rows.map((words) => words.map(cell)) : null);
+  };
+  let shown;
+  const show = (value) => {
+    const lines = (value ?? []).map((numbers) => numbers.join(", "));
+    // A refused table stays in the box, to be corrected.
+    if (shown === lines.join("\n")) return;
+    box.value = shown = lines.join("\n");
+    box.rows = Math.min(Math.max(lines.length, 4), 8);
+  };
+  return { node: row(box, apply), show };
 }
 
 /** Also takes lists and objects, as JSON. What does not parse is sent as it is, for the service to explain. */

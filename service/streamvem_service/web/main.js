@@ -3,6 +3,7 @@
 import { clearSpectrograms, draw, drawGap } from "./comparison.js";
 import { Connection } from "./connection.js";
 import { loadDevices, showCapture } from "./devices.js";
+import { showDirection } from "./dial.js";
 import { forgetFile } from "./file.js";
 import { isListening, play, playGap, showPlayback, stopListening } from "./listen.js";
 import { showMicrophones } from "./microphones.js";
@@ -62,6 +63,7 @@ const connection = new Connection({
 function showLevels(status) {
   showReadings(status);
   showMicrophones(status.microphones);
+  showDirection(status.engine);
 }
 
 /** A page that nobody sees or hears has no need of the microphone. */

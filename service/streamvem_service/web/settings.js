@@ -6,6 +6,7 @@ import { inputFor } from "./inputs.js";
 import { fieldsIn } from "./schema.js";
 
 const MAIN_SETTINGS = ["output", "max_attenuation_db", "lag", "prior"];
+const isLive = ({ name, description }) => name !== "mode" && !description?.startsWith("Batch only");
 
 let schemaText = "";
 let controls = [];
@@ -35,7 +36,7 @@ export function showSettings(latest) {
 
 function build(schema) {
   schemaText = JSON.stringify(schema);
-  controls = fieldsIn(schema).map(makeControl);
+  controls = fieldsIn(schema).filter(isLive).map(makeControl);
   const main = MAIN_SETTINGS.flatMap((name) => controls.filter(({ field }) => field.name === name));
   const advanced = controls.filter((control) => !main.includes(control));
   byId("main-settings").replaceChildren(...main.map(({ node }) => node));
@@ -71,5 +72,7 @@ const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? element("co
 
 byId("reset").addEventListener("click", () => {
   for (const { error } of controls) setText(error, "");
-  change(Object.fromEntries(controls.map(({ field }) => [field.name, field.default])), byId("settings-error"));
+  // The geometry is a fact about the hardware, and tedious to type again.
+  const chosen = controls.filter(({ field }) => field.name !== "geometry");
+  change(Object.fromEntries(chosen.map(({ field }) => [field.name, field.default])), byId("settings-error"));
 });
