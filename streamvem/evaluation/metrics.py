@@ -1,5 +1,6 @@
 """How close enhanced speech is to the clean speech. Signals are (samples,), aligned, at 16 kHz."""
 
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from pystoi import stoi
 
 RATE = 16000
+_PESQ_SAMPLES = 20 * RATE  # the reference code overruns its table of 50 utterances on longer speech
 _LSD_WINDOW = 512
 _LSD_RANGE_DB = 50
 
@@ -21,10 +23,20 @@ def si_sdr(clean: NDArray[Any], enhanced: NDArray[Any]) -> float:
 
 
 def pesq(clean: NDArray[Any], enhanced: NDArray[Any], band: Literal["wb", "nb"] = "wb") -> float:
-    """ITU-T P.862, wide-band or narrow-band, on the MOS-LQO scale."""
-    from pesq import pesq as score  # it needs a C compiler to install, so the rest works without it
+    """ITU-T P.862, wide-band or narrow-band, on the MOS-LQO scale. Past 20 s, the mean of equal pieces with speech."""
+    import pesq as p862  # it needs a C compiler to install, so the rest works without it
 
-    return float(score(RATE, clean, enhanced, band))
+    count, scores = -(-len(clean) // _PESQ_SAMPLES), []
+    for wanted, got in zip(np.array_split(clean, count), np.array_split(enhanced, count), strict=True):
+        # PESQ levels each piece, and would take the hiss in a long pause for speech.
+        if wanted.std() > 0.03 * clean.std():
+            if not got.any():
+                raise ValueError("PESQ cannot score digital silence where the clean signal has speech. Cut that part.")
+            with suppress(p862.NoUtterancesError):
+                scores.append(p862.pesq(RATE, wanted, got, band))
+    if not scores:
+        raise ValueError("PESQ finds no speech in the clean signal. Check that it is the right one.")
+    return float(np.mean(scores))
 
 
 def estoi(clean: NDArray[Any], enhanced: NDArray[Any]) -> float:

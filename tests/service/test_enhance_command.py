@@ -1,6 +1,5 @@
 import os
 import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
@@ -9,28 +8,10 @@ import soundfile
 
 from streamvem import Settings, enhance
 from streamvem.audio.files import open_audio
-from streamvem_service.cli import main
 from streamvem_service.enhance_file import enhance_file
 from tests.harness.audio import SAME, si_sdr
 from tests.harness.server import COMMAND, run_command
 from tests.harness.waiting import wait_for
-
-
-@pytest.fixture
-def streamvem(monkeypatch, tmp_path, demo_scene):
-    """Runs the command in this process, in a folder that holds `in.wav`. It returns the error, or None."""
-    monkeypatch.chdir(tmp_path)
-    for process_wide in ("signal.signal", "logging.basicConfig", "gc.set_threshold"):
-        monkeypatch.setattr(process_wide, lambda *_, **__: None)
-    soundfile.write("in.wav", demo_scene.noisy[:16000, :4], 16000, "FLOAT")
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["streamvem", *arguments])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code or None
-
-    return run
 
 
 def test_the_result_is_cleaner_speech(demo_file, demo_scene, tmp_path):

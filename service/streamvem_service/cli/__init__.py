@@ -6,14 +6,15 @@ from typing import Annotated
 
 import typer
 
-from streamvem_service.cli import demo, devices, enhance, serve, stream, train
-from streamvem_service.config import describe
+from streamvem_service.cli import demo, devices, enhance, evaluate, serve, stream, train
+from streamvem_service.cli.terminal import cause
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(enhance.enhance)
 app.command()(stream.stream)
+app.command()(evaluate.evaluate)
 app.command()(devices.devices)
 app.command()(train.train)
 
@@ -41,7 +42,5 @@ def main() -> None:
     """Runs a command. Bad input ends in one line and status 1, never in a traceback."""
     try:
         app()
-    except ValueError as error:
-        sys.exit(f"Error: {describe(error)}")
-    except OSError as error:
-        sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
+    except (OSError, ValueError) as error:
+        sys.exit(f"Error: {cause(error)}")

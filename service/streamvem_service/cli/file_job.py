@@ -9,12 +9,14 @@ from typing import IO, TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from streamvem_service.cli.terminal import printable, progress_bars
+
 if TYPE_CHECKING:
     from streamvem.audio.files import AudioReader, FileFormat
 
 Source = Annotated[Path, typer.Argument(metavar="IN", help="A recording with one channel for each microphone.")]
 Target = Annotated[Path, typer.Argument(metavar="OUT", help="The result: .wav, .flac, .ogg, .opus, .mp3 or .m4a.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace OUT if it exists.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that exist.")]
 OutputEncoding = Annotated[
     Literal["pcm_s16le", "pcm_s24le", "pcm_s32le", "pcm_f32le"] | None,
     typer.Option(metavar="pcm_{s16,s24,s32,f32}le", help="For WAV and FLAC. Unset, it keeps the input's precision."),
@@ -34,21 +36,30 @@ class FileJob:
 @contextmanager
 def file_job(source: Path, target: Path, overwrite: bool) -> Iterator[FileJob]:
     """The output appears only if the job succeeds. A progress bar shows on a terminal."""
-    from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
-
-    from streamvem.audio.files import atomic_file, format_of, open_audio
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the partial file is removed.
+    progress = progress_bars()
+    task = progress.add_task(escape(printable(source.name)), total=None)
+
+    def show(samples: int, total: int | None) -> None:
+        progress.update(task, advance=samples, total=total)
+
+    with opened(source, target, overwrite, show) as job, progress:
+        yield job
+        progress.update(task, total=1, completed=1)
+
+
+@contextmanager
+def opened(source: Path, target: Path, overwrite: bool, show: Callable[[int, int | None], None]) -> Iterator[FileJob]:
+    """A job for any thread. `show` gets the length of each step, and of the recording if that is known."""
+    from streamvem.audio.files import atomic_file, format_of, open_audio
+
     file_format = format_of(target)
-    console = Console(stderr=True)
     with open_audio(source) as reader:
         _check_target(source, target, overwrite)
-        with atomic_file(target) as file, Progress(console=console, disable=not console.is_terminal) as progress:
-            task = progress.add_task(escape(source.name), total=reader.expected_samples)
-            yield FileJob(reader, file, file_format, lambda samples: progress.advance(task, samples))
-            progress.update(task, total=1, completed=1)
+        with atomic_file(target) as file:
+            yield FileJob(reader, file, file_format, lambda samples: show(samples, reader.expected_samples))
             _check_target(source, target, overwrite)  # A long job gives others time to make one.
 
 

@@ -1,0 +1,87 @@
+"""Turning many files into others, several at once."""
+
+import logging
+import signal
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import typer
+from rich.markup import escape
+
+from streamvem_service.cli.file_job import FileJob, opened
+from streamvem_service.cli.terminal import failure, printable, progress_bars
+
+logger = logging.getLogger(__name__)
+
+
+def run_all(targets: Mapping[Path, Path], work: Callable[[FileJob], None], jobs: int, overwrite: bool) -> None:
+    """Does the work for each source that has no result yet. One that fails is named, and makes the exit status 1."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    run, counts = _Run(targets, work, overwrite), Counter[str]()
+    verbose, progress = logger.isEnabledFor(logging.INFO), run.progress
+    overall = progress.add_task(f"{len(targets)} files", total=len(targets))
+    # Threads, since the kernels and the codecs release the GIL, and so the engine is loaded only once.
+    with progress, ThreadPoolExecutor(jobs) as pool:
+        try:
+            futures = {pool.submit(run.one, source): source for source in targets}
+            for number, future in enumerate(as_completed(futures), 1):
+                source, error = futures[future], future.exception()
+                outcome = "failed" if error else future.result()
+                counts[outcome] += 1
+                progress.advance(overall)
+                if isinstance(error, Exception):
+                    progress.console.print(f"Error: {failure(source, error)}")
+                elif verbose and outcome == "done":
+                    progress.console.print(f"{number}/{len(targets)} {printable(targets[source])}")
+        finally:
+            run.stopped.set()
+            pool.shutdown(cancel_futures=True)
+    if verbose or counts["failed"]:
+        summary = ", ".join(f"{counts[outcome]} {outcome}" for outcome in ("done", "skipped", "failed"))
+        progress.console.print(summary + (". --overwrite makes the skipped again." if counts["skipped"] else "."))
+    if counts["failed"]:
+        raise typer.Exit(1)
+
+
+class _Run:
+    def __init__(self, targets: Mapping[Path, Path], work: Callable[[FileJob], None], overwrite: bool) -> None:
+        self.progress = progress_bars()
+        self.stopped = threading.Event()
+        self._targets, self._work, self._overwrite = targets, work, overwrite
+        self._inputs = set(map(_identity, targets)) - {None}
+
+    def one(self, source: Path) -> str:
+        target = self._targets[source]
+        if _identity(target) in self._inputs:
+            raise ValueError(f"its result would be {target}, an input, which is never replaced. Choose another folder.")
+        changed = source.stat().st_mtime
+        if target.is_file() and not self._overwrite:
+            if changed > target.stat().st_mtime:
+                self.progress.console.print(printable(f"Warning: {source} is newer than its result, which is kept."))
+            return "skipped"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        task = self.progress.add_task(escape(printable(source.name)), total=None)
+
+        def show(samples: int, total: int | None) -> None:
+            if self.stopped.is_set():
+                raise CancelledError
+            self.progress.update(task, advance=samples, total=total)
+
+        try:
+            with opened(source, target, self._overwrite, show) as job:
+                self._work(job)
+        finally:
+            self.progress.remove_task(task)
+        return "done"
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name of one file."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino

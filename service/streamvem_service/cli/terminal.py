@@ -1,0 +1,35 @@
+"""Telling the user about files, whatever their names hold."""
+
+from typing import TYPE_CHECKING
+
+from streamvem_service.config import describe
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def printable(text: object) -> str:
+    """With control characters and undecodable bytes written as escapes, so that a terminal only shows them."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def cause(error: Exception) -> str:
+    """What went wrong, on one line."""
+    if isinstance(error, OSError) and error.filename:
+        return printable(f"{error.filename}: {error.strerror}")
+    return printable(describe(error) if isinstance(error, ValueError) else str(error) or type(error).__name__)
+
+
+def failure(name: object, error: Exception) -> str:
+    """The cause, with the name of the file that it stopped."""
+    shown, why = printable(name), cause(error)
+    return why if why.startswith(shown) else f"{shown}: {why}"
+
+
+def progress_bars() -> "Progress":
+    """On standard error, and shown only on a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    return Progress(console=console, disable=not console.is_terminal)
