@@ -21,6 +21,8 @@ PRIORS: dict[str, Prior[Any]] = {"blind": BLIND, "learned": LEARNED}
 MODELLED_HZ = 8000
 SILENCE = 1e-18  # a frame with less mean power teaches nothing
 DITHER = 1e-5  # of the frame's level: keeps dead channels and empty bands out of the singular and the denormal
+# Shares of the bare beam and the bare microphone. Recognisers mind a filter's artefacts more than some noise.
+_BLENDS = {"listen": (0.0, 0.0), "asr": (0.3, 0.1), "bypass": (0.0, 1.0)}
 
 
 class Band(NamedTuple):
@@ -175,8 +177,8 @@ class Engine:
 
     def tune(self, settings: Settings) -> None:
         """Apply the settings that may change between any two frames."""
-        dry = 1.0 if settings.output == "bypass" else 10 ** (-settings.max_attenuation_db / 20)
-        self._controls = settings.iterations, 0.3 if settings.output == "asr" else 0.0, dry
+        unfiltered, dry = _BLENDS[settings.output]
+        self._controls = settings.iterations, unfiltered, max(dry, 10 ** (-settings.max_attenuation_db / 20))
 
     def adopt(self, other: "Engine") -> None:
         """Take over what another engine has learned about the same stream."""

@@ -80,6 +80,9 @@ def _speech(rng: Generator, corpus: Corpus, room: Room, turns: bool) -> Complexe
         return _spectrum(moving(_voice(rng, corpus), responses[:: rng.choice([-1, 1])]))
     talkers = rng.permutation(responses)[: rng.choice([2, 2, 3]) if turns else 1]
     whose, overlap = _spans(rng, 0.8, 4) % len(talkers), rng.choice([0, 0, 0, 20])
+    if rng.random() < 0.04:  # a talker close to the microphones, or a studio recording
+        after_direct = np.arange(talkers.shape[2]) - abs(talkers).argmax(axis=2, keepdims=True)
+        talkers = talkers * np.where(after_direct > 24, np.float32(rng.choice([0, 0.2])), np.float32(1))
     heard = np.zeros((responses.shape[1], len(_HZ)), np.complex64)
     for index, response in enumerate(talkers):
         voice = _voice(rng, corpus) * _gate((whose == index) | (np.roll(whose, overlap) == index))
@@ -119,13 +122,31 @@ def _noise(rng: Generator, corpus: Corpus, room: Room) -> Complexes:
     return np.asarray(noise / _level(noise[0]) + hiss * (10 ** (-rng.uniform(18, 45) / 20) / _level(hiss[0])))
 
 
+def _miswire(rng: Generator, heard: Complexes) -> None:
+    """Spoil some or all of the microphones after the first, in (microphones, bins), as real hardware does."""
+    fault, share = rng.integers(5), rng.choice([0.3, 1])
+    for row in heard[1:]:
+        if rng.random() < share:
+            hiss = rng.standard_normal(2 * len(row), np.float32).view(np.complex64)
+            if fault == 0:  # dead
+                row *= rng.choice([0, 0, 1e-4])
+            elif fault in (1, 2):  # a copy
+                row[:] = heard[0] * (1 if fault == 1 else rng.uniform(-1, 1))
+            elif fault == 3:  # only hiss
+                row[:] = hiss * (_level(heard[0]) / _level(hiss) * log_uniform(rng, 0.003, 3))
+            else:
+                row *= rng.choice([-1, 1]) * log_uniform(rng, 0.1, 5)
+
+
 def random_scene(rng: Generator, corpus: Corpus, room: Room) -> Scene:
     kind = "walking" if room.walking else str(rng.choice(["still", "turns", "empty"], p=[0.68, 0.28, 0.04]))
-    snr_db = rng.uniform(-6, 14) if rng.random() < 0.8 else rng.uniform(14, 45)
+    snr_db = rng.uniform(-6, 14) if rng.random() < 0.8 else rng.uniform(14, rng.choice([45, 45, 90]))
     heard = _speech(rng, corpus, room, kind == "turns")
     heard *= (kind != "empty") / _level(heard[0])
     heard[:-1] += _noise(rng, corpus, room) * np.float32(10 ** (-snr_db / 20))
     heard[1:-1] *= rng.lognormal(0, rng.uniform(0, 0.25), (len(heard) - 2, 1)).astype(np.float32)
+    if rng.random() < 0.08:
+        _miswire(rng, heard[:-1])
     if rng.random() < 0.05:
         heard *= rng.choice([4000, 4000, 5500, 7000]) > _HZ
     signals = scipy.fft.irfft(heard * np.float32(0.03 * SAMPLES))

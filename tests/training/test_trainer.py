@@ -28,6 +28,8 @@ def folders(tmp_path):
 
 
 def test_training_learns_resumes_exactly_and_gives_usable_weights(folders, tmp_path):
+    trainer.torch.set_num_threads(1)
+
     def run(name):
         return trainer.train([folders[0]], [folders[1]], tmp_path / name, rounds=2, scenes=16, seed=3)
 
@@ -35,7 +37,7 @@ def test_training_learns_resumes_exactly_and_gives_usable_weights(folders, tmp_p
     assert second["filter"] < first["filter"]
     assert next(run("resumed")) == first
     options = {"speech": folders[0], "noise": folders[1], "out": tmp_path / "resumed", "rounds": 2, "scenes": 16}
-    options |= {"seed": 3, "threads": trainer.torch.get_num_threads()}
+    options |= {"seed": 3}
     command = [sys.executable, "-m", "streamvem_service"]
     subprocess.run([*command, "train", *(f"--{key}={value}" for key, value in options.items())], check=True)
     assert json.loads((tmp_path / "resumed" / "log.jsonl").read_text().splitlines()[-1]) == pytest.approx(second)
