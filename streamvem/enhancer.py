@@ -110,7 +110,7 @@ class Enhancer:
             speech_presence=engine.speech_presence,
             snr_db=engine.snr_db,
             drift=engine.drift,
-            direction=direction_of(engine, self._settings),
+            direction=direction_of(self._pipeline, self.sample_rate, self._settings),
             clipped_samples=meters.clipped.tolist(),
             invalid_samples=int(meters.invalid.sum()),
         )

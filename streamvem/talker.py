@@ -5,24 +5,25 @@ import math
 import numpy as np
 
 from streamvem.dsp.lanes import unpack
-from streamvem.engine import Engine
+from streamvem.pipeline import Pipeline
 from streamvem.settings import Settings
 from streamvem.spatial.direction import locate
 from streamvem.spatial.geometry import layout_of
+from streamvem.spatial.hum import is_hum
 from streamvem.status import Direction
-from streamvem.vem.window import Window
 
 _LEAST_PRESENCE = 0.5
 _LEAST_SNR_DB = -8.0  # faint clatter and birdsong raise the presence, but hardly the SNR
-_LEAST_DIFFERENCE = 1e-4  # of the power: sound through the air differs more between microphones than mains hum does
 _LEAD = 2.5
 _CERTAIN = 0.02  # a bin whose channel has less variance is trusted no more for it
 
 
-def direction_of(engine: Engine, settings: Settings) -> Direction | None:
+def direction_of(pipeline: Pipeline, sample_rate: int, settings: Settings) -> Direction | None:
     """None while nobody speaks."""
-    window = engine.state.window
-    if engine.speech_presence < _LEAST_PRESENCE or engine.snr_db < _LEAST_SNR_DB or _is_common(window):
+    engine, window = pipeline.engine, pipeline.engine.state.window
+    if engine.speech_presence < _LEAST_PRESENCE or engine.snr_db < _LEAST_SNR_DB:
+        return None
+    if is_hum(pipeline.analysis.latest(pipeline.latency), sample_rate):
         return None
     mean, variance = unpack(window.track.mean)[:, 0], unpack(window.track.variance)
     # The track trails a moving talker, and its recent steps point at where the talker is by now.
@@ -33,11 +34,3 @@ def direction_of(engine: Engine, settings: Settings) -> Direction | None:
     if not agreement > 0:
         return None
     return Direction(delays_s=delays.tolist(), azimuth_deg=None if math.isnan(azimuth) else azimuth)
-
-
-def _is_common(window: Window) -> bool:
-    """Whether all microphones carry one signal in the window's frames."""
-    frames = np.asarray(window.frames.x)
-    values = frames.view(np.float32).reshape(*frames.shape, -1)
-    differences = values[:, :, 1:] - values[:, :, :-1]
-    return bool(np.vdot(differences, differences) <= _LEAST_DIFFERENCE * np.vdot(values, values))

@@ -26,7 +26,9 @@ def test_a_walking_talker_is_followed_within_five_degrees(prior):
 def test_delays_need_no_geometry_at_any_rate(rate, settings):
     found = [d for d in directions(resample(noisy_scene(10)[0], RATE, rate), rate, reference=1, **settings) if d]
     seconds = np.linalg.norm([0.6, 1.04, 0.1] - STUDIO.microphones, axis=1) / 343
-    np.testing.assert_allclose(np.median([d.delays_s for d in found], axis=0), seconds - seconds[1], atol=15e-6)
+    np.testing.assert_allclose(
+        np.median([d.delays_s for d in found], axis=0), seconds - seconds[1], atol=0.4 / min(rate, RATE)
+    )
     assert {d.azimuth_deg for d in found} == {None}
 
 
@@ -39,12 +41,19 @@ def test_the_direction_goes_when_the_talker_stops(prior):
 
 
 @PRIORS
-@pytest.mark.parametrize("starts_s", [0, 2])
-def test_hum_common_to_all_channels_is_nobody(prior, starts_s):
+@pytest.mark.parametrize(("mains_hz", "level", "starts_s"), [(50, 0.02, 0), (50, 0.002, 2), (60, 0.005, 2)])
+def test_hum_common_to_all_channels_is_nobody(prior, mains_hz, level, starts_s):
     time = np.arange(6 * RATE) / RATE
-    hum = 0.02 * sum(np.sin(2 * np.pi * 50 * k * time) / k for k in range(1, 12)) * (time >= starts_s)
+    hum = level * sum(np.sin(2 * np.pi * mains_hz * k * time) / k for k in range(1, 12)) * (time >= starts_s)
     audio = hum[:, None] + 1e-4 * np.random.default_rng(0).standard_normal((len(time), 4))
     assert not any(directions(audio, geometry=GEOMETRY, prior=prior)[5:])
+
+
+def test_a_talker_equally_far_from_both_microphones_is_not_hum():
+    audio = voice()[: 3 * RATE, None] + 3e-3 * np.random.default_rng(0).standard_normal((3 * RATE, 2))
+    errors = azimuth_errors(directions(audio, geometry=[[0, 0], [0.1, 0]]), np.full(len(audio), 90))
+    assert len(errors) > 12
+    assert np.median(errors) < 2
 
 
 def test_silence_and_one_microphone_have_no_direction():
