@@ -145,8 +145,9 @@ class Analysis:
 
     def latest(self, samples: int) -> Floats:
         """The last samples pushed, (samples, channels): a window and `history_hops` hops are kept."""
-        end = self._input.taken[0]
-        return self._input.recent.take(np.arange(end - samples, end), axis=1, mode="wrap").T.copy()
+        end, recent = self._input.taken[0], self._input.recent
+        # Not mode="wrap", which subtracts in a loop and so slows as the stream goes on.
+        return np.ascontiguousarray(recent.take(np.arange(end - samples, end) % recent.shape[1], axis=1).T)
 
 
 class _Output(NamedTuple):
