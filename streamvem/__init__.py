@@ -4,17 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamvem.batch.posterior import Posterior
+    from streamvem.batch.systems import infer, oracle
     from streamvem.enhancer import Enhancer, warm_up
     from streamvem.recording import enhance
     from streamvem.settings import Settings
     from streamvem.status import Status
 
-__all__ = ["Enhancer", "Settings", "Status", "enhance", "warm_up"]
+__all__ = ["Enhancer", "Posterior", "Settings", "Status", "enhance", "infer", "oracle", "warm_up"]
 
 _HOMES = {
     "Enhancer": "enhancer",
     "enhance": "recording",
     "warm_up": "enhancer",
+    "Posterior": "batch.posterior",
+    "infer": "batch.systems",
+    "oracle": "batch.systems",
     "Settings": "settings",
     "Status": "status",
 }

@@ -97,6 +97,18 @@ class Settings(BaseModel):
             )
         return self
 
+    def check_channels(self, channels: int) -> None:
+        """Raise ValueError, naming the fix, if these settings do not suit audio with this many channels."""
+        if self.reference >= channels:
+            raise ValueError(
+                f"reference is {self.reference}, but the audio has {channels} channels: choose from 0 to {channels - 1}"
+            )
+        if self.geometry and len(self.geometry) != channels:
+            raise ValueError(
+                f"geometry has {len(self.geometry)} positions, but the audio has {channels} channels: "
+                "give one [x, y] or [x, y, z] for each channel, or unset it"
+            )
+
     def changed(self, **changes: Any) -> Self:
         """A validated copy with some fields replaced."""
         return self.model_validate(self.model_dump() | changes)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import IO
 
-from streamvem import Enhancer, Settings
+from streamvem import Settings
 from streamvem.audio.files import AudioReader, AudioWriter, FileFormat
 from streamvem.dsp.pcm import Encoding
+from streamvem.recording import processor_for
 
 
 def enhance_file(
@@ -17,8 +18,11 @@ def enhance_file(
     settings: Settings,
     on_block: Callable[[int], None],
 ) -> None:
-    """Writes the enhanced recording to `target`. `on_block` gets each block's length, and may raise to stop."""
-    enhancer = Enhancer(reader.channels, reader.sample_rate, **settings.model_dump())
+    """Writes the enhanced recording to `target`. `on_block` gets each block's length, and may raise to stop.
+
+    Batch mode also calls it with 0 while it works on a segment.
+    """
+    enhancer = processor_for(reader.channels, reader.sample_rate, settings, lambda: on_block(0))
     with closing(AudioWriter(target, file_format, reader.sample_rate, 1, encoding or reader.encoding)) as writer:
         for block in reader.blocks():
             writer.write(enhancer.process(block))

@@ -1,0 +1,50 @@
+"""`streamvem paper`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamvem_service.cli.extras import needing_extra
+from streamvem_service.cli.folders import AUDIO_SUFFIXES, files_in
+from streamvem_service.cli.terminal import progress_bars
+
+if TYPE_CHECKING:
+    from streamvem.dsp.lanes import Floats
+
+_FEWEST_VOICES = 12  # are read if the folder has them, so that the noises do not depend on the number of talkers
+
+
+def paper(
+    speech: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="Clean speech, one talker a file.")],
+    out: Annotated[Path, typer.Argument(file_okay=False, help="A folder for the report, its scores and its figures.")],
+    talkers: Annotated[int, typer.Option(min=0, max=100, help="Still talkers in each cell of the tables.")] = 10,
+    walkers: Annotated[int, typer.Option(min=0, max=100, help="Walking talkers in each cell.")] = 2,
+    babble: Annotated[Path | None, typer.Option(help="A recording of babble. Unset, it is mixed from SPEECH.")] = None,
+    preset: Annotated[list[str] | None, typer.Option(help="Run only this preset; may be repeated.")] = None,
+) -> None:
+    """Run Laufer and Gannot's experiments in a simulated room, and write their tables and figures."""
+    with needing_extra("evaluate"):
+        from streamvem.evaluation.paper_report import PRESETS, count_trials, write_report
+        from streamvem.evaluation.paper_scenes import Experiments
+
+        if unknown := set(preset or ()) - set(PRESETS):
+            raise ValueError(f"there is no preset {unknown.pop()}. Choose from {', '.join(PRESETS)}.")
+        files = sorted(files_in(speech, AUDIO_SUFFIXES))[: max(talkers, walkers, _FEWEST_VOICES)]
+        if not files:
+            raise ValueError(f"{speech} has no audio files. Give a folder of clean speech.")
+        experiments = Experiments([_sound_in(file) for file in files], _sound_in(babble) if babble else None)
+        presets = tuple(name for name in PRESETS if name in (preset or PRESETS))
+        with progress_bars() as progress:
+            task = progress.add_task("Trials", total=count_trials(talkers, walkers))
+            print(write_report(experiments, out, talkers, walkers, presets, lambda: progress.advance(task)))
+
+
+def _sound_in(path: Path) -> "Floats":
+    from streamvem.audio.files import read
+    from streamvem.evaluation.metrics import RATE
+
+    sound = read(path, RATE)[0][:, 0]
+    if len(sound) < RATE or not sound.std() > 0:
+        raise ValueError(f"{path} is silent, damaged or under a second long. Leave it out.")
+    return sound

@@ -1,0 +1,1 @@
+"""Batch mode: inference on whole recordings."""

@@ -1,0 +1,57 @@
+"""A recording as batch inference sees it: the bins up to 8 kHz, at a standard level."""
+
+import numpy as np
+
+from streamvem.dsp.lanes import LANES, Floats
+from streamvem.dsp.stft import Framing, istft, stft
+from streamvem.engine import DITHER, MODELLED_HZ
+from streamvem.settings import Settings
+from streamvem.vem.inference import Array
+
+
+class Spectra:
+    """`x` is (K, L, N), of mean power 1. Its bins start above 0 Hz, and the last repeats up to a multiple of 16."""
+
+    def __init__(self, audio: Floats, sample_rate: int, settings: Settings) -> None:
+        self.framing = framing = Framing.nearest(sample_rate, settings.frame_ms, settings.overlap)
+        self.samples = len(audio)
+        self.bins = min(round(MODELLED_HZ / framing.bin_hz), framing.bins - 1)
+        self.level = 1.0
+        x = self.analyse(audio)
+        powers = np.einsum("kln,kln->l", x.view(np.float32), x.view(np.float32), dtype=float) / x[:, 0].size
+        self.level = float(np.sqrt(powers.mean())) or 1.0
+        self.audible = powers > (DITHER * self.level) ** 2  # (L,)
+        x *= np.float32(1 / self.level)
+        # Dither keeps dead channels and empty bands out of the singular. Bins are independent, so they can share it.
+        x += DITHER * np.random.default_rng(0).standard_normal(x.view(np.float32).shape[1:], "f4").view(np.complex64)
+        self.x = x
+        self._reference = audio[:, settings.reference]
+
+    @property
+    def hz(self) -> Array:
+        """(K,)"""
+        return np.minimum(np.arange(1, len(self.x) + 1), self.bins) * self.framing.bin_hz
+
+    @property
+    def seconds(self) -> Array:
+        """(L,): the middle of each frame."""
+        return (np.arange(self.x.shape[1]) + 1 - self.framing.overlap / 2) * self.framing.hop_seconds
+
+    def analyse(self, audio: Floats) -> Array:
+        """(samples, N) to (K, L, N), on the scale of `x`."""
+        rows = np.minimum(np.arange(1, self.bins + -self.bins % LANES + 1), self.bins)
+        channels = [self._whole(channel).T[rows] * np.float32(1 / self.level) for channel in audio.T]
+        return np.ascontiguousarray(np.stack(channels, axis=2))
+
+    def synthesise(self, clean: Array) -> Floats:
+        """(K, L) to (samples,). Above 8 kHz, the reference microphone is lowered as the top third of the band was."""
+        whole, top = self._whole(self._reference), slice(2 * self.bins // 3, self.bins)
+        band = clean[: self.bins].T * self.audible[:, None] * self.level
+        before, after = (np.linalg.norm(part[:, top].astype(complex), axis=1) for part in (whole[:, 1:], band))
+        whole *= np.minimum(after / (before + 1e-30), 1)[:, None]
+        whole[:, 0], whole[:, 1 : self.bins + 1] = 0, band
+        return istft(whole, self.framing, self.samples)
+
+    def _whole(self, channel: Floats) -> Array:
+        """(L, all bins), without the constant offset that would leak into the lowest."""
+        return stft((channel - np.float32(channel.mean(dtype=float)))[:, None], self.framing)[:, 0]

@@ -1,0 +1,129 @@
+"""The batch systems: each is a start and a variant of the same iterations."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.ndimage
+from numpy.typing import ArrayLike
+
+from streamvem.batch.guide import find_guide
+from streamvem.batch.posterior import Posterior
+from streamvem.batch.spectra import Spectra
+from streamvem.dsp.lanes import Floats
+from streamvem.dsp.stft import LOUDEST
+from streamvem.limits import check_format
+from streamvem.samples import as_block, as_columns
+from streamvem.settings import Settings
+from streamvem.spatial.geometry import SOUND_SPEED
+from streamvem.vem import starts
+from streamvem.vem.inference import Array, Inference
+from streamvem.vem.iteration import Variant
+
+_GUIDED = Variant(learns_priors=False, head_start=1000.0)
+_GUIDED_ITERATIONS, _PAPER_ITERATIONS = 2, 100
+_GUIDE_SHARE = 0.72  # of the output. The guide is sharper in time, and the posterior mean in frequency.
+_DRIFT_SCALE = 5.0  # a smoother can afford more drift than the live filter
+_ASR_BEAM_SHARE = 0.3
+_SENSOR_NOISE = 1e-3  # diffuse noise alone has a singular coherence at low frequencies
+_ORACLE_SECONDS = 0.5
+
+
+def batch_settings(channels: int, sample_rate: int, **settings: Any) -> Settings:
+    """The settings for batch mode. Raises ValueError if they do not suit the audio."""
+    check_format(channels, sample_rate)
+    checked = Settings(**settings | {"mode": "batch"})
+    checked.check_channels(channels)
+    if checked.preset == "diffuse" and not checked.geometry:
+        raise ValueError("preset=diffuse needs the microphones' positions: set `geometry`, or use preset=paper")
+    return checked
+
+
+def _made_safe(audio: ArrayLike) -> Floats:
+    columns = as_columns(audio)
+    if not len(columns):
+        raise ValueError("the audio is empty, so there is nothing to infer: give at least one sample")
+    safe: Floats = np.nan_to_num(as_block(columns, columns.shape[1]), posinf=0, neginf=0)
+    return safe.clip(-LOUDEST, LOUDEST, out=safe)
+
+
+def _positions(settings: Settings) -> Array | None:
+    return np.array([(*position, 0)[:3] for position in settings.geometry]) if settings.geometry else None
+
+
+def _diffuse_coherence(positions: Array, hz: Array) -> Array:
+    apart = np.linalg.norm(positions[:, None] - positions, axis=2)
+    return np.asarray(np.sinc(2 / SOUND_SPEED * hz[:, None, None] * apart) + _SENSOR_NOISE * np.eye(len(positions)))
+
+
+def _blind(spectra: Spectra, settings: Settings) -> Inference:
+    x, reference, positions = spectra.x, settings.reference, _positions(settings)
+    if settings.preset == "baseline":
+        start, variant = starts.baseline_start(x, reference), Variant(smoothing=False, learns_priors=False)
+    elif settings.preset == "diffuse" and positions is not None:
+        coherence = _diffuse_coherence(positions, spectra.hz)
+        start, variant = starts.diffuse_start(x, reference, coherence), Variant(diffuse=True)
+    else:
+        start, variant = starts.blind_start(x, reference), Variant()
+    return Inference(x, start, variant, reference)
+
+
+def posterior_of(
+    audio: ArrayLike, sample_rate: int, settings: Settings, pulse: Callable[[], None] = lambda: None
+) -> Posterior:
+    """For settings from `batch_settings`. `pulse` is called between the steps, and may raise to stop."""
+    safe = _made_safe(audio)
+    spectra, reference = Spectra(safe, sample_rate, settings), settings.reference
+    if settings.preset == "guided":
+        guide = find_guide(safe, sample_rate, settings, pulse)
+        drift = _DRIFT_SCALE * guide.drift * spectra.framing.hop_seconds * (0.25 + spectra.hz * (3 / 8000))
+        expected = spectra.analyse(guide.speech[:, None])[:, :, 0]
+        start = starts.guided_start(spectra.x, reference, expected, drift, spectra.audible)
+        inference = Inference(spectra.x, start, _GUIDED, reference)
+        inference.run(settings.batch_iterations or _GUIDED_ITERATIONS, settings.tolerance, pulse)
+        out = spectra.synthesise(inference.cell("beam") * inference.cell("gain"))
+        out += (guide.speech - out) * np.float32(_GUIDE_SHARE)
+    else:
+        inference = _blind(spectra, settings)
+        inference.run(settings.batch_iterations or _PAPER_ITERATIONS, settings.tolerance, pulse)
+        out = spectra.synthesise(inference.cell("speech"))
+    if settings.output == "asr":
+        out += (spectra.synthesise(inference.cell("beam")) - out) * np.float32(_ASR_BEAM_SHARE)
+    dry = np.float32(1 if settings.output == "bypass" else 10 ** (-settings.max_attenuation_db / 20))
+    return Posterior(out * (1 - dry) + safe[:, reference] * dry, spectra, inference, _positions(settings))
+
+
+def infer(audio: ArrayLike, sample_rate: int, **settings: Any) -> Posterior:
+    """The posteriors for a recording (samples, channels), taken in one piece. Keywords are the fields of `Settings`."""
+    columns = as_columns(audio)
+    return posterior_of(columns, int(sample_rate), batch_settings(columns.shape[1], sample_rate, **settings))
+
+
+def oracle(speech: ArrayLike, noise: ArrayLike, sample_rate: int, moving: bool = False, **settings: Any) -> Posterior:
+    """The multichannel Wiener filter (32) on `speech` + `noise`, both (samples, channels), with the true parameters.
+
+    The channel is the clean speech's least-squares one: over the whole recording, or over half a second if `moving`.
+    """
+    clean, unwanted = _made_safe(speech), _made_safe(noise)
+    if clean.shape != unwanted.shape:
+        raise ValueError(f"speech and noise must have one shape, not {clean.shape} and {unwanted.shape}")
+    checked = batch_settings(clean.shape[1], sample_rate, **settings)
+    spectra = Spectra(clean + unwanted, int(sample_rate), checked)
+    images = spectra.analyse(clean)
+    heard = images[:, :, checked.reference]
+    products = images * heard.conj()[..., None]
+    if moving:
+        span = round(_ORACLE_SECONDS / spectra.framing.hop_seconds) | 1
+        products = scipy.ndimage.convolve1d(products, np.ones(span), axis=1)
+    else:
+        products = products.sum(axis=1, keepdims=True)
+    start = replace(
+        starts.baseline_start(spectra.x, checked.reference),
+        precision=1 / (abs(heard) ** 2 + 1e-12),
+        noise=starts.scatter_of(spectra.x - images) / images.shape[1],
+        known_channel=products / (products[:, :, checked.reference, None].real + 1e-20),
+    )
+    inference = Inference(spectra.x, start, Variant(learns_priors=False, tracks_channel=False), checked.reference)
+    inference.run(1)
+    return Posterior(spectra.synthesise(inference.cell("speech")), spectra, inference, _positions(checked))
