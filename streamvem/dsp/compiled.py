@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
 import re
 from collections.abc import Callable
@@ -33,11 +34,11 @@ def _source_digest(path: Path) -> str:
     return hashlib.sha256("".join([source, *parts]).encode()).hexdigest()[:16]
 
 
-def _cached(dispatcher: Any) -> Any:
+def _cached(dispatcher: Any, source: str | None = None) -> Any:
     # Numba notices edits to a kernel's own file alone, so each version of its imports gets a folder.
     users_folder = numba.config.CACHE_DIR
     root = Path(users_folder) / "streamvem" if users_folder else platformdirs.user_cache_path("streamvem")
-    folder = root / _source_digest(Path(dispatcher.py_func.__code__.co_filename))
+    folder = root / _source_digest(Path(source or dispatcher.py_func.__code__.co_filename))
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     if os.access(folder, os.W_OK):  # with nowhere to write, each process compiles for itself
@@ -82,7 +83,17 @@ class Handle(structref.StructRefProxy, Generic[State]):  # type: ignore[misc]
 structref.define_proxy(Handle, _HandleType, ["state"])
 
 
-@entry_kernel
+def _wrap(state: State) -> Handle[State]:
+    return Handle(state)
+
+
+@functools.cache
+def _wrapper_for(kind: type) -> Any:
+    # Cached beside the state's own kernels: one shared index would keep naming types that an upgrade removed.
+    return _cached(_compiled(_wrap, _nrt=True), inspect.getfile(kind))
+
+
 def handle(state: State) -> Handle[State]:
     """Wrap state for kernels, which read it as `.state`. The arrays stay shared with the caller."""
-    return Handle(state)
+    kind: type = type(state)
+    return cast(Handle[State], _wrapper_for(kind)(state))

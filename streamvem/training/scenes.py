@@ -69,6 +69,8 @@ def _voice(rng: Generator, corpus: Corpus) -> Floats:
     voice = _at_speed(rng, corpus.speech.pick(rng), 1 if rng.random() < 0.5 else log_uniform(rng, 0.85, 1.25))
     if rng.random() < 0.4:
         voice = voice * _gate((_spans(rng, 0.3, 2.5) + rng.integers(3)) % 3 > 0)
+    if rng.random() < 0.12:  # the noise has the room to itself for seconds
+        voice = voice * _gate(np.arange(64) > rng.integers(16, 44))
     coloured: Floats = scipy.fft.irfft(_spectrum(voice) * _colour(rng, rng.uniform(0, 4), rng.normal(0, 1.3)))
     return coloured
 
@@ -108,9 +110,10 @@ def _noise_sources(rng: Generator, corpus: Corpus, count: int, everywhere: bool)
     return _spectrum(signals) * _colour(rng, rng.uniform(0, 5), rng.normal(0, 1.5))
 
 
-def _noise(rng: Generator, corpus: Corpus, room: Room) -> Complexes:
+def _noise(rng: Generator, corpus: Corpus, room: Room, alone: bool) -> Complexes:
     """(microphones, bins), at unit level."""
-    count, layout = room.others.shape[1], rng.random()
+    # With nobody speaking, a noise from one place is what most resembles a talker.
+    count, layout = room.others.shape[1], rng.random() ** (0.4 if alone else 1)
     parts = []
     if layout < 0.68:
         parts += [diffuse(_noise_sources(rng, corpus, count, True), room.mixing) for _ in range(1 + (layout < 0.12))]
@@ -119,7 +122,7 @@ def _noise(rng: Generator, corpus: Corpus, room: Room) -> Complexes:
         parts += [_noise_sources(rng, corpus, 1, False) * _spectrum(response) for response in places]
     noise = np.sum([part * (rng.lognormal(0, 0.4) / _level(part[0])) for part in parts], axis=0)
     hiss = rng.standard_normal((count, 2 * len(_HZ)), np.float32).view(np.complex64)
-    return np.asarray(noise / _level(noise[0]) + hiss * (10 ** (-rng.uniform(18, 45) / 20) / _level(hiss[0])))
+    return np.asarray(noise / _level(noise[0]) + hiss * (10 ** (-rng.uniform(18, rng.choice([45, 70])) / 20) / _level(hiss[0])))
 
 
 def _miswire(rng: Generator, heard: Complexes) -> None:
@@ -139,11 +142,11 @@ def _miswire(rng: Generator, heard: Complexes) -> None:
 
 
 def random_scene(rng: Generator, corpus: Corpus, room: Room) -> Scene:
-    kind = "walking" if room.walking else str(rng.choice(["still", "turns", "empty"], p=[0.68, 0.28, 0.04]))
+    kind = "walking" if room.walking else str(rng.choice(["still", "turns", "empty"], p=[0.58, 0.26, 0.16]))
     snr_db = rng.uniform(-6, 14) if rng.random() < 0.8 else rng.uniform(14, rng.choice([45, 45, 90]))
     heard = _speech(rng, corpus, room, kind == "turns")
     heard *= (kind != "empty") / _level(heard[0])
-    heard[:-1] += _noise(rng, corpus, room) * np.float32(10 ** (-snr_db / 20))
+    heard[:-1] += _noise(rng, corpus, room, kind == "empty") * np.float32(10 ** (-snr_db / 20))
     heard[1:-1] *= rng.lognormal(0, rng.uniform(0, 0.25), (len(heard) - 2, 1)).astype(np.float32)
     if rng.random() < 0.08:
         _miswire(rng, heard[:-1])
