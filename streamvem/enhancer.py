@@ -117,16 +117,7 @@ class Enhancer:
 
     def _checked(self, settings: Settings) -> Settings:
         require_live(settings)
-        if settings.reference >= self.channels:
-            raise ValueError(
-                f"reference is {settings.reference}, but the audio has {self.channels} channels: "
-                f"choose from 0 to {self.channels - 1}"
-            )
-        if settings.geometry and len(settings.geometry) != self.channels:
-            raise ValueError(
-                f"geometry has {len(settings.geometry)} positions, but the audio has {self.channels} channels: "
-                "give one [x, y] or [x, y, z] for each channel, or unset it"
-            )
+        settings.check_channels(self.channels)
         return settings
 
     def _replace_pipeline(self, settings: Settings) -> Pipeline:

@@ -23,8 +23,7 @@ from streamvem.vem.iteration import Variant
 
 _GUIDED = Variant(learns_priors=False, head_start=1000.0)
 _GUIDED_ITERATIONS, _PAPER_ITERATIONS = 2, 100
-_GUIDE_SHARE = 0.72  # of the output. The guide is sharper in time, and the posterior mean in frequency.
-_DRIFT_SCALE = 5.0  # a smoother can afford more drift than the live filter
+_DRIFT_SCALE = 20.0  # a smoother can afford more drift than the live filter
 _ASR_BEAM_SHARE = 0.3
 _SENSOR_NOISE = 1e-3  # diffuse noise alone has a singular coherence at low frequencies
 _ORACLE_SECONDS = 0.5
@@ -82,8 +81,7 @@ def posterior_of(
         start = starts.guided_start(spectra.x, reference, expected, drift, spectra.audible)
         inference = Inference(spectra.x, start, _GUIDED, reference)
         inference.run(settings.batch_iterations or _GUIDED_ITERATIONS, settings.tolerance, pulse)
-        out = spectra.synthesise(inference.cell("beam") * inference.cell("gain"))
-        out += (guide.speech - out) * np.float32(_GUIDE_SHARE)
+        out = guide.blended_with(spectra.synthesise(inference.cell("beam") * inference.cell("gain")), sample_rate)
     else:
         inference = _blind(spectra, settings)
         inference.run(settings.batch_iterations or _PAPER_ITERATIONS, settings.tolerance, pulse)

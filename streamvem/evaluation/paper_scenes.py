@@ -90,7 +90,7 @@ class Experiments:
         voice = self._voices[talker % len(self._voices)]
         starts = rng.integers(max(len(voice) - samples, 1), size=8)
         cuts = [voice.take(start + np.arange(samples), mode="wrap") for start in starts]
-        return max(cuts, key=lambda cut: min(float(cut.std()), 0.5))
+        return np.asarray(max(cuts, key=lambda cut: min(float(cut.std()), 0.5)))
 
     @functools.cached_property
     def _spectrum(self) -> tuple[NDArray[Any], NDArray[Any]]:
