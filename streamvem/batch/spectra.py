@@ -8,6 +8,8 @@ from streamvem.engine import DITHER, MODELLED_HZ
 from streamvem.settings import Settings
 from streamvem.vem.inference import Array
 
+_GLITCH = 100  # a frame with more than this many times the power of loud ones does not set the level
+
 
 class Spectra:
     """`x` is (K, L, N), of mean power 1. Its bins start above 0 Hz, and the last repeats up to a multiple of 16."""
@@ -19,7 +21,8 @@ class Spectra:
         self.level = 1.0
         x = self.analyse(audio)
         powers = np.einsum("kln,kln->l", x.view(np.float32), x.view(np.float32), dtype=float) / x[:, 0].size
-        self.level = float(np.sqrt(powers.mean())) or 1.0
+        if powers.any():
+            self.level = float(np.sqrt(np.minimum(powers, _GLITCH * np.percentile(powers[powers > 0], 90)).mean()))
         self.audible = powers > (DITHER * self.level) ** 2  # (L,)
         x *= np.float32(1 / self.level)
         # Dither keeps dead channels and empty bands out of the singular. Bins are independent, so they can share it.
@@ -54,4 +57,4 @@ class Spectra:
 
     def _whole(self, channel: Floats) -> Array:
         """(L, all bins), without the constant offset that would leak into the lowest."""
-        return stft((channel - np.float32(channel.mean(dtype=float)))[:, None], self.framing)[:, 0]
+        return stft((channel - np.median(channel))[:, None], self.framing)[:, 0]

@@ -68,6 +68,11 @@ def _blind(spectra: Spectra, settings: Settings) -> Inference:
     return Inference(x, start, variant, reference)
 
 
+def _heard(spectra: Spectra, inference: Inference) -> Floats:
+    """s a_1. The paper returns s, but nothing holds a_1 at 1, so s alone has an arbitrary level and colour."""
+    return spectra.synthesise(inference.cell("beam") * inference.cell("gain"))
+
+
 def posterior_of(
     audio: ArrayLike, sample_rate: int, settings: Settings, pulse: Callable[[], None] = lambda: None
 ) -> Posterior:
@@ -81,11 +86,11 @@ def posterior_of(
         start = starts.guided_start(spectra.x, reference, expected, drift, spectra.audible)
         inference = Inference(spectra.x, start, _GUIDED, reference)
         inference.run(settings.batch_iterations or _GUIDED_ITERATIONS, settings.tolerance, pulse)
-        out = guide.blended_with(spectra.synthesise(inference.cell("beam") * inference.cell("gain")), sample_rate)
+        out = guide.blended_with(_heard(spectra, inference), sample_rate)
     else:
         inference = _blind(spectra, settings)
         inference.run(settings.batch_iterations or _PAPER_ITERATIONS, settings.tolerance, pulse)
-        out = spectra.synthesise(inference.cell("speech"))
+        out = _heard(spectra, inference)
     if settings.output == "asr":
         out += (spectra.synthesise(inference.cell("beam")) - out) * np.float32(_ASR_BEAM_SHARE)
     dry = np.float32(1 if settings.output == "bypass" else 10 ** (-settings.max_attenuation_db / 20))
@@ -124,4 +129,4 @@ def oracle(speech: ArrayLike, noise: ArrayLike, sample_rate: int, moving: bool =
     )
     inference = Inference(spectra.x, start, Variant(learns_priors=False, tracks_channel=False), checked.reference)
     inference.run(1)
-    return Posterior(spectra.synthesise(inference.cell("speech")), spectra, inference, _positions(checked))
+    return Posterior(_heard(spectra, inference), spectra, inference, _positions(checked))

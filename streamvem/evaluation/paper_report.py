@@ -42,6 +42,12 @@ def _run(trial: Trial, presets: tuple[str, ...]) -> Iterator[tuple[str, Posterio
         yield preset, infer(trial.mixture, RATE, preset=preset, geometry=trial.microphones.tolist())
 
 
+def _without_gain(channel: NDArray[Any]) -> NDArray[Any]:
+    """Each vector of (frames, bins, N) at length 1 with a real first entry, since the model leaves its gain open."""
+    turn = channel[..., :1].conj()
+    return np.asarray(channel * (turn / (abs(turn) * np.linalg.norm(channel, axis=-1, keepdims=True) + 1e-30)))
+
+
 class Report:
     """Collects scores trial by trial, and draws the figures from the first trials that suit them."""
 
@@ -60,13 +66,13 @@ class Report:
         for system, posterior in _run(trial, self.presets):
             outputs[system] = posterior.audio
             if system == "oracle":
-                true_channel = posterior.channel
+                true_channel = _without_gain(posterior.channel)
             elif trial.walking:
                 seconds, azimuth = tracks[system] = posterior.seconds, posterior.azimuth()
                 errors = abs(azimuth - trial.azimuth(seconds))[np.isfinite(azimuth)]
                 note(system, "direction", float(np.median(errors)) if len(errors) else 180.0)
             else:
-                note(system, "npm", metrics.npm(true_channel, posterior.channel))
+                note(system, "npm", metrics.npm(true_channel, _without_gain(posterior.channel)))
         for system, audio in outputs.items():
             note(system, "pesq", metrics.pesq(clean, audio, "nb"))
             note(system, "lsd", metrics.lsd(clean, audio))

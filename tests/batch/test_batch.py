@@ -34,10 +34,13 @@ def test_batch_beats_live(prior):
     assert abs(level_db(out, wanted)) < 3
 
 
-def test_the_paper_lies_between_its_baseline_and_the_oracle():
+@pytest.mark.parametrize(("preset", "gain_db"), [("paper", 6), ("baseline", 6), ("diffuse", 1)])
+def test_the_blind_systems_lie_between_the_microphone_and_the_oracle(preset, gain_db):
     speech, noise = parts()
-    baseline, paper = (si_sdr(speech[:, 0], batch(speech + noise, preset=name)) for name in ("baseline", "paper"))
-    assert baseline < paper < si_sdr(speech[:, 0], oracle(speech, noise, RATE).audio)
+    wanted, out = speech[:, 0], batch(speech + noise, preset=preset, geometry=GEOMETRY)
+    best = si_sdr(wanted, oracle(speech, noise, RATE).audio)
+    assert si_sdr(wanted, wanted + noise[:, 0]) + gain_db < si_sdr(wanted, out) < best
+    assert abs(level_db(out, wanted)) < 1.5
 
 
 def test_the_oracle_is_the_wiener_filter_of_the_true_parameters():
@@ -156,6 +159,15 @@ def test_silence_stays_silent_and_level_does_not_matter(preset):
     assert not run(np.zeros_like(mixture)).any()
     for gain in (1e-4, 1e4):
         assert si_sdr(run(mixture), run(mixture * gain)) > 40
+
+
+@pytest.mark.parametrize("preset", ["guided", "paper"])
+def test_a_glitch_spoils_only_its_own_moment(preset):
+    speech, noise = parts()
+    mixture, before = speech + noise, slice(2 * RATE)
+    mixture[-RATE // 2, 1] = 1e4
+    wanted, out = speech[before, 0], batch(mixture, preset=preset)[before]
+    assert si_sdr(wanted, out) > si_sdr(wanted, mixture[before, 0]) + 1
 
 
 @pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (11025, 32), (44100, 3), (192000, 2)])
