@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from streamvem.dsp.stft import Framing, stft
@@ -17,6 +18,7 @@ from streamvem.evaluation.metrics import RATE
 from streamvem.priors.features import BANDS, EDGES, FEATURES
 from streamvem.priors.interface import Prior
 from streamvem.priors.learned import LEARNED, LearnedState, start
+from streamvem.priors.network import OUTPUTS, Stage
 from streamvem.priors.weights import Weights
 from streamvem.settings import Settings
 from streamvem.training.scenes import Scene
@@ -41,14 +43,36 @@ def prior_with(weights: Weights) -> Prior[LearnedState]:
     return dataclasses.replace(LEARNED, start=functools.partial(start, weights=weights))
 
 
-def record(scene: Scene, prior: Prior[LearnedState], settings: Settings) -> Example:
+def _misled(weights: Weights, by: float) -> Weights:
+    """A copy whose presence logits are shifted."""
+
+    def shifted(stage: Stage) -> Stage:
+        bias = stage.head.bias.copy()
+        bias[::OUTPUTS] += by
+        return stage._replace(head=stage.head._replace(bias=bias))
+
+    return weights._replace(listener=shifted(weights.listener), filter=shifted(weights.filter))
+
+
+def record(rng: Generator, scene: Scene, weights: Weights, settings: Settings) -> Example:
+    """In some scenes the loop is misled for a while, into a phantom talker or into cancelling the real one.
+
+    A network that sees the loop only when it is right learns to repeat its belief, and cannot leave a wrong one.
+    """
+    error = rng.choice([0, 7, -5], p=[0.6, 0.4, 0] if scene.kind == "empty" else [0.86, 0.09, 0.05])
+    wrong, put_right_at = _misled(weights, error), rng.integers(20, 140)
     frames = len(scene.wanted) // FRAMING.hop
     spectra = stft(scene.mixture, FRAMING)[:frames]
-    engine = Engine(FRAMING, spectra.shape[1], settings, prior)
+    engine = Engine(FRAMING, spectra.shape[1], settings, prior_with(wrong))
     evidence, seen = engine.state.emitted, engine.state.prior.features
     features = np.empty((frames, 2, BANDS * FEATURES), np.float32)
     beam, reference = np.empty((2, frames, BINS), np.complex64)
     for frame in range(frames):
+        if frame == put_right_at:
+            wrong.listener.head.bias[:], wrong.filter.head.bias[:] = (
+                weights.listener.head.bias,
+                weights.filter.head.bias,
+            )
         engine.run(spectra[frame : frame + 1])
         features[frame], beam[frame], reference[frame] = seen, evidence.beam, evidence.reference
 

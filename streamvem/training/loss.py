@@ -12,7 +12,7 @@ from streamvem.training.examples import BINS, FRAMING, Example
 _HZ = (np.arange(BINS) + 1) * FRAMING.bin_hz
 _BAND_OF_BIN = torch.from_numpy(np.repeat(np.eye(BANDS, dtype=np.float32), np.diff(EDGES), axis=1))
 _SYLLABLE = 32  # frames
-WEIGHTS = {"spectrum": 6.0, "snr": 0.05, "loudness": 0.6, "envelope": 1.6, "listener": 0.8, "filter": 0.5}
+WEIGHTS = {"spectrum": 6.0, "snr": 0.05, "loudness": 0.6, "envelope": 1.6, "listener": 1.2, "filter": 0.9}
 
 
 def _bands(position: np.ndarray, count: int) -> Tensor:

@@ -113,7 +113,7 @@ def _noise_sources(rng: Generator, corpus: Corpus, count: int, everywhere: bool)
 def _noise(rng: Generator, corpus: Corpus, room: Room, alone: bool) -> Complexes:
     """(microphones, bins), at unit level."""
     # With nobody speaking, a noise from one place is what most resembles a talker.
-    count, layout = room.others.shape[1], rng.random() ** (0.4 if alone else 1)
+    count, layout = room.others.shape[1], rng.random() ** (0.2 if alone else 1)
     parts = []
     if layout < 0.68:
         parts += [diffuse(_noise_sources(rng, corpus, count, True), room.mixing) for _ in range(1 + (layout < 0.12))]
@@ -122,7 +122,9 @@ def _noise(rng: Generator, corpus: Corpus, room: Room, alone: bool) -> Complexes
         parts += [_noise_sources(rng, corpus, 1, False) * _spectrum(response) for response in places]
     noise = np.sum([part * (rng.lognormal(0, 0.4) / _level(part[0])) for part in parts], axis=0)
     hiss = rng.standard_normal((count, 2 * len(_HZ)), np.float32).view(np.complex64)
-    return np.asarray(noise / _level(noise[0]) + hiss * (10 ** (-rng.uniform(18, rng.choice([45, 70])) / 20) / _level(hiss[0])))
+    return np.asarray(
+        noise / _level(noise[0]) + hiss * (10 ** (-rng.uniform(18, rng.choice([45, 70])) / 20) / _level(hiss[0]))
+    )
 
 
 def _miswire(rng: Generator, heard: Complexes) -> None:
@@ -142,7 +144,7 @@ def _miswire(rng: Generator, heard: Complexes) -> None:
 
 
 def random_scene(rng: Generator, corpus: Corpus, room: Room) -> Scene:
-    kind = "walking" if room.walking else str(rng.choice(["still", "turns", "empty"], p=[0.58, 0.26, 0.16]))
+    kind = "walking" if room.walking else str(rng.choice(["still", "turns", "empty"], p=[0.55, 0.25, 0.2]))
     snr_db = rng.uniform(-6, 14) if rng.random() < 0.8 else rng.uniform(14, rng.choice([45, 45, 90]))
     heard = _speech(rng, corpus, room, kind == "turns")
     heard *= (kind != "empty") / _level(heard[0])

@@ -92,9 +92,9 @@ class Trainer:
 
     def run_round(self, rng: Generator, corpus: Corpus, scenes: int, learning_rate: float) -> dict[str, float]:
         """Record `scenes` new examples and learn from them. Returns the mean of each term of the loss."""
-        prior, lags = self.prior(), rng.choice(len(_LAG_CHANCES), scenes, p=_LAG_CHANCES)
+        weights, lags = weights_from(self.network.arrays()), rng.choice(len(_LAG_CHANCES), scenes, p=_LAG_CHANCES)
         made = zip(lags.tolist(), random_scenes(rng, corpus), strict=False)
-        examples = [record(scene, prior, Settings(lag=lag)) for lag, scene in made]
+        examples = [record(rng, scene, weights, Settings(lag=lag)) for lag, scene in made]
         sums: Counter[str] = Counter()
         memories: list[Memory] = [{} for _ in range(scenes // BATCH)]
         for _ in range(PASSES):
