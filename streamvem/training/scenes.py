@@ -48,10 +48,20 @@ def _colour(rng: Generator, ripple_db: float, tilt_db: float) -> Floats:
     return np.asarray(np.interp(_OCTAVES, knots, gains), np.float32)
 
 
-def _at_speed(rng: Generator, clip: Floats, speed: float) -> Floats:
-    if speed == 1:
+def _band(rng: Generator) -> Floats:
+    """Random band edges for speech and noise alike, or the network would tell them apart by how they were recorded."""
+    low, high = (
+        rng.choice([1, 1, 50, log_uniform(rng, 40, 150)]),
+        rng.choice([9000, 9000, 7700, rng.uniform(5000, 8000)]),
+    )
+    return np.asarray(_HZ**2 / np.sqrt(_HZ**4 + low**4) * np.clip((high - _HZ) / 150 + 0.5, 1e-3, 1), np.float32)
+
+
+def _at_speed(rng: Generator, clip: Floats, slowest: float, fastest: float) -> Floats:
+    if rng.random() < 0.5:
         return stretch(rng, clip, SAMPLES)
-    faster: Floats = soxr.resample(stretch(rng, clip, int(SAMPLES * speed) + 16), speed * RATE, RATE, "LQ")
+    speed = log_uniform(rng, slowest, fastest)
+    faster: Floats = soxr.resample(stretch(rng, clip, int(SAMPLES * speed) + 16), speed * RATE, RATE)
     return faster[:SAMPLES]
 
 
@@ -66,12 +76,14 @@ def _spans(rng: Generator, shortest: float, longest: float) -> NDArray[np.int64]
 
 
 def _voice(rng: Generator, corpus: Corpus) -> Floats:
-    voice = _at_speed(rng, corpus.speech.pick(rng), 1 if rng.random() < 0.5 else log_uniform(rng, 0.85, 1.25))
+    voice = _at_speed(rng, corpus.speech.pick(rng), 0.85, 1.25)
     if rng.random() < 0.4:
         voice = voice * _gate((_spans(rng, 0.3, 2.5) + rng.integers(3)) % 3 > 0)
     if rng.random() < 0.12:  # the noise has the room to itself for seconds
         voice = voice * _gate(np.arange(64) > rng.integers(16, 44))
-    coloured: Floats = scipy.fft.irfft(_spectrum(voice) * _colour(rng, rng.uniform(0, 4), rng.normal(0, 1.3)))
+    coloured: Floats = scipy.fft.irfft(
+        _spectrum(voice) * _colour(rng, rng.uniform(0, 4), rng.normal(0, 1.3)) * _band(rng)
+    )
     return coloured
 
 
@@ -102,12 +114,12 @@ def _noise_sources(rng: Generator, corpus: Corpus, count: int, everywhere: bool)
         return white * (_colour(rng, 3, 0) * speech_like if rng.random() < 0.5 else _colour(rng, 5, rng.uniform(-7, 1)))
     clip = kind.pick(rng)
     if count == 1:
-        signals = _at_speed(rng, clip, log_uniform(rng, 0.7, 1.4))[None]
+        signals = _at_speed(rng, clip, 0.75, 1.4)[None]
     else:
         signals = np.stack([stretch(rng, clip, SAMPLES) for _ in range(count)])
     if rng.random() < 0.12:
         signals = signals * _gate(_spans(rng, 1, 6) % 2 == rng.integers(2))
-    return _spectrum(signals) * _colour(rng, rng.uniform(0, 5), rng.normal(0, 1.5))
+    return _spectrum(signals) * (_colour(rng, rng.uniform(0, 5), rng.normal(0, 1.5)) * _band(rng))
 
 
 def _noise(rng: Generator, corpus: Corpus, room: Room, alone: bool) -> Complexes:
@@ -144,7 +156,7 @@ def _miswire(rng: Generator, heard: Complexes) -> None:
 
 
 def random_scene(rng: Generator, corpus: Corpus, room: Room) -> Scene:
-    kind = "walking" if room.walking else str(rng.choice(["still", "turns", "empty"], p=[0.55, 0.25, 0.2]))
+    kind = "walking" if room.walking else str(rng.choice(["still", "turns", "empty"], p=[0.58, 0.26, 0.16]))
     snr_db = rng.uniform(-6, 14) if rng.random() < 0.8 else rng.uniform(14, rng.choice([45, 45, 90]))
     heard = _speech(rng, corpus, room, kind == "turns")
     heard *= (kind != "empty") / _level(heard[0])
