@@ -5,6 +5,7 @@ python -m tests.benchmarks.load --streams 50 --seconds 300
 
 import argparse
 import asyncio
+import gc
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -77,6 +78,7 @@ def main():
     messages = [pcm.encode(block, "pcm_s16le") for block in scene.blocks(MESSAGE_SAMPLES)][:-1]
     held_back = 16 * MESSAGE_SAMPLES - len(Enhancer(8, RATE).process(scene.noisy[: 16 * MESSAGE_SAMPLES]))
     delays, done = [], Event()
+    gc.freeze()  # a full collection of Numba's objects stops this process for 90 ms, which would count as delay
     with Server("serve", "--no-capture") as server, ThreadPoolExecutor() as pool:
         processes = psutil.Process(server.process.pid), psutil.Process()
         cpu_before = [sum(process.cpu_times()[:2]) for process in processes]
