@@ -34,7 +34,7 @@ def test_training_learns_resumes_exactly_and_gives_usable_weights(folders, tmp_p
         return trainer.train([folders[0]], [folders[1]], tmp_path / name, rounds=2, scenes=16, seed=3)
 
     first, second = run("unbroken")
-    assert second["filter"] < first["filter"]
+    assert second["filter"] < 0.85 * np.log(2)  # the cross-entropy of guessing
     assert next(run("resumed")) == first
     options = {"speech": folders[0], "noise": folders[1], "out": tmp_path / "resumed", "rounds": 2, "scenes": 16}
     options |= {"seed": 3}
