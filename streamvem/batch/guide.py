@@ -18,7 +18,8 @@ from streamvem.vem.window import VAGUE
 _MOVING_DRIFT = 0.005
 _BACKWARD_SHARE = 0.6  # against 1 for a forward run
 _NOISY_DB, _QUIET_DB = 8, 16  # reversed speech is strange to the prior, so that run helps only in noise
-_POSTERIOR_SHARE = 1.1
+_OVER_FLOOR_DB = 14, 20  # likewise, for a quiet room whose reverberation passes for noise
+_POSTERIOR_SHARE = 0.8
 _CAUTION = 0.3  # where estimates differ, the louder one more often holds noise than the quieter one lacks speech
 
 
@@ -49,6 +50,16 @@ def _run(pipeline: Pipeline, audio: Floats, pulse: Callable[[], None]) -> tuple[
     return np.concatenate([*pieces, pipeline.drain()]), float(np.exp(np.log(drifts).mean()))
 
 
+def _noisiness(heard: Floats, speech: Floats, sample_rate: int) -> float:
+    """From 0 to 1, by how much the engine removed and by how deep the pauses are."""
+    kept, removed = (np.var(part, dtype=float) + 1e-30 for part in (speech, heard - speech))
+    frames = np.array_split(heard, max(len(heard) * 32 // sample_rate, 1))
+    powers = np.array([np.var(frame, dtype=float) for frame in frames]) + 1e-30
+    by_removal = np.interp(10 * np.log10(kept / removed), (_NOISY_DB, _QUIET_DB), (1, 0))
+    by_pauses = np.interp(10 * np.log10(powers.mean() / np.percentile(powers, 10)), _OVER_FLOOR_DB, (1, 0))
+    return float(by_removal * by_pauses)
+
+
 def find_guide(audio: Floats, sample_rate: int, settings: Settings, pulse: Callable[[], None]) -> Guide:
     """For audio (samples, channels). `pulse` is called now and then, and may raise to stop."""
     live = settings.changed(mode="live", window_ms=None, hop_ms=None, output="listen", max_attenuation_db=100)
@@ -60,8 +71,7 @@ def find_guide(audio: Floats, sample_rate: int, settings: Settings, pulse: Calla
     shift = round(sample_rate * live.frame_ms / (2000 * live.overlap))
     warm, drift = _run(second, np.pad(audio, ((shift, 0), (0, 0))), pulse)
     guide = Guide([cold, warm[shift:]], [1, 1], drift)
-    speech, rest = (np.var(part, dtype=float) + 1e-30 for part in (cold, audio[:, settings.reference] - cold))
-    if share := float(np.interp(10 * np.log10(speech / rest), (_NOISY_DB, _QUIET_DB), (_BACKWARD_SHARE, 0))):
+    if share := _BACKWARD_SHARE * _noisiness(audio[:, settings.reference], cold, sample_rate):
         guide.estimates.append(_run(third, audio[::-1], pulse)[0][::-1])
         guide.shares.append(share)
     return guide

@@ -51,7 +51,7 @@ class Model(NamedTuple):
     """The model's constants. Times are in seconds; drifts are variances per second."""
 
     speech_shape: float = 1.0  # a0 of the Gamma prior (15)
-    presence_exponent: float = 2.0  # a frame teaches the channel in proportion to presence^this
+    presence_exponent: float = 3.0  # a frame teaches the channel in proportion to presence^this
     mismatch: float = 0.04  # reverberation that one vector cannot explain, relative to the speech power
     trust: float = 1.0  # the weight of E-s's speech, against the reference microphone's, in E-a
     absence_exponent: float = 2.5  # a frame teaches the noise in proportion to (1 - presence)^this
