@@ -12,7 +12,7 @@ def train(
     speech: Annotated[list[Path], typer.Option(exists=True, file_okay=False, help="Clean speech; may be repeated.")],
     noise: Annotated[list[Path], typer.Option(exists=True, file_okay=False, help="Noise; may be repeated.")],
     out: Annotated[Path, typer.Option(help="Takes the weights, the log and the checkpoint.")] = Path("runs/prior"),
-    rounds: Annotated[int, typer.Option(min=1, help="Each records new scenes and learns from them.")] = 88,
+    rounds: Annotated[int, typer.Option(min=1, help="Each records new scenes and learns from them.")] = 86,
     scenes: Annotated[int, typer.Option(min=16, max=2048, help="Scenes of 8 s for each round.")] = 128,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     threads: Annotated[int, typer.Option(min=1, help="For PyTorch.")] = 1,
