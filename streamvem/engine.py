@@ -21,8 +21,8 @@ PRIORS: dict[str, Prior[Any]] = {"blind": BLIND, "learned": LEARNED}
 MODELLED_HZ = 8000
 SILENCE = 1e-18  # a frame with less mean power teaches nothing
 DITHER = 1e-5  # of the frame's level: keeps dead channels and empty bands out of the singular and the denormal
-# Shares of the bare beam and the bare microphone. Recognisers mind a filter's artefacts more than some noise.
-_BLENDS = {"listen": (0.0, 0.0), "asr": (0.3, 0.1), "bypass": (0.0, 1.0)}
+# Shares of the bare beam and the bare microphone. A little of the beam hides the filter's artefacts from recognisers.
+_BLENDS = {"listen": (0.0, 0.0), "asr": (0.1, 0.0), "bypass": (0.0, 1.0)}
 
 
 class Band(NamedTuple):

@@ -29,7 +29,7 @@ class Settings(BaseModel):
         60.0, ge=0, le=100, description="The most that noise is lowered, in dB. Less keeps some of the room's sound."
     )
     lag: int = Field(
-        2, ge=0, le=16, description="Frames of fixed-lag smoothing. Each adds one hop of latency and sounds better."
+        2, ge=0, le=16, description="Frames of fixed-lag smoothing. Each adds a hop of latency; up to 2 sound better."
     )
     buffer_frames: int = Field(
         3, ge=1, le=32, description="Frames in the sliding window. It is lengthened to `lag` + 1 when shorter."
