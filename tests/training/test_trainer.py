@@ -28,19 +28,22 @@ def folders(tmp_path):
 
 
 def test_training_learns_resumes_exactly_and_gives_usable_weights(folders, tmp_path):
-    trainer.torch.set_num_threads(1)
-
-    def run(name):
-        return trainer.train([folders[0]], [folders[1]], tmp_path / name, rounds=2, scenes=16, seed=3)
-
-    first, second = run("unbroken")
-    assert second["filter"] < 0.85 * np.log(2)  # the cross-entropy of guessing
-    assert next(run("resumed")) == first
-    options = {"speech": folders[0], "noise": folders[1], "out": tmp_path / "resumed", "rounds": 2, "scenes": 16}
-    options |= {"seed": 3}
     command = [sys.executable, "-m", "streamvem_service"]
-    subprocess.run([*command, "train", *(f"--{key}={value}" for key, value in options.items())], check=True)
-    assert json.loads((tmp_path / "resumed" / "log.jsonl").read_text().splitlines()[-1]) == pytest.approx(second)
+
+    def start(name):
+        options = {"speech": folders[0], "noise": folders[1], "out": tmp_path / name, "rounds": 2, "scenes": 16}
+        arguments = [f"--{key}={value}" for key, value in options.items()]
+        return subprocess.Popen([*command, "train", *arguments], stdout=subprocess.PIPE, text=True)
+
+    with start("unbroken") as unbroken:
+        with start("resumed") as interrupted:
+            assert interrupted.stdout.readline().startswith("round 1 ")
+            interrupted.kill()
+        with start("resumed") as resumed:
+            assert resumed.communicate()[0].startswith("round 2 ")
+        unbroken.communicate()
+    last = json.loads((tmp_path / "unbroken" / "log.jsonl").read_text().splitlines()[-1])
+    assert last["filter"] < 0.85 * np.log(2)  # the cross-entropy of guessing
     with np.load(tmp_path / "unbroken" / "speech.npz") as a, np.load(tmp_path / "resumed" / "speech.npz") as b:
         np.testing.assert_equal(dict(a), dict(b))
 
