@@ -9,8 +9,8 @@ import scipy.signal
 from numpy.typing import NDArray
 
 from streamvem.evaluation.metrics import RATE
+from streamvem.spatial.geometry import SOUND_SPEED
 
-SOUND_SPEED = 343.0
 EARLY = RATE // 20  # sound within 50 ms of the direct path helps a listener, so it counts as wanted
 _STEPS = 256
 _NO_DC = scipy.signal.butter(2, 20, "highpass", fs=RATE, output="sos")
