@@ -9,10 +9,41 @@ from streamvem.limits import MAX_CHANNELS
 Position = Annotated[list[Annotated[float, Field(ge=-20, le=20)]], Field(min_length=2, max_length=3)]
 
 
-class Settings(BaseModel):
-    """How to enhance. The defaults suit any array and room."""
+class ArraySettings(BaseModel):
+    """What enhancement and separation both need to know of the microphones."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    reference: int = Field(
+        0, ge=0, le=31, description="The microphone, counted from 0, whose view of the talker the output matches."
+    )
+    geometry: list[Position] | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_CHANNELS,
+        description="Each microphone's [x, y] or [x, y, z] in metres, in channel order. Enhancement does not need it; "
+        "it turns the talker's delays into an azimuth.",
+    )
+
+    def check_channels(self, channels: int) -> None:
+        """Raise ValueError, naming the fix, if these settings do not suit audio with this many channels."""
+        if self.reference >= channels:
+            raise ValueError(
+                f"reference is {self.reference}, but the audio has {channels} channels: choose from 0 to {channels - 1}"
+            )
+        if self.geometry and len(self.geometry) != channels:
+            raise ValueError(
+                f"geometry has {len(self.geometry)} positions, but the audio has {channels} channels: "
+                "give one [x, y] or [x, y, z] for each channel, or unset it"
+            )
+
+    def changed(self, **changes: Any) -> Self:
+        """A validated copy with some fields replaced."""
+        return self.model_validate(self.model_dump() | changes)
+
+
+class Settings(ArraySettings):
+    """How to enhance. The defaults suit any array and room."""
 
     mode: Literal["live", "batch"] = Field(
         "live", description="`live` is causal. `batch` uses the whole recording and sounds better; it takes files only."
@@ -47,16 +78,6 @@ class Settings(BaseModel):
         le=64,
         description="Milliseconds between frames: `window_ms` divided by 2 to 8. "
         "Unset, it is half the window live and a quarter in batch.",
-    )
-    reference: int = Field(
-        0, ge=0, le=31, description="The microphone, counted from 0, whose view of the talker the output matches."
-    )
-    geometry: list[Position] | None = Field(
-        None,
-        min_length=1,
-        max_length=MAX_CHANNELS,
-        description="Each microphone's [x, y] or [x, y, z] in metres, in channel order. Enhancement does not need it; "
-        "it turns the talker's delays into an azimuth.",
     )
     preset: Literal["guided", "paper", "diffuse", "baseline"] = Field(
         "guided",
@@ -96,19 +117,3 @@ class Settings(BaseModel):
                 f"with window_ms={self.frame_ms:g}, try hop_ms={self.frame_ms / 2:g}"
             )
         return self
-
-    def check_channels(self, channels: int) -> None:
-        """Raise ValueError, naming the fix, if these settings do not suit audio with this many channels."""
-        if self.reference >= channels:
-            raise ValueError(
-                f"reference is {self.reference}, but the audio has {channels} channels: choose from 0 to {channels - 1}"
-            )
-        if self.geometry and len(self.geometry) != channels:
-            raise ValueError(
-                f"geometry has {len(self.geometry)} positions, but the audio has {channels} channels: "
-                "give one [x, y] or [x, y, z] for each channel, or unset it"
-            )
-
-    def changed(self, **changes: Any) -> Self:
-        """A validated copy with some fields replaced."""
-        return self.model_validate(self.model_dump() | changes)
