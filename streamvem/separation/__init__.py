@@ -1,0 +1,1 @@
+"""Several talkers at once."""
