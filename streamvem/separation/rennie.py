@@ -1,0 +1,101 @@
+"""Rennie et al.'s separation as published: the delays, the noise's power and a model of each talker are given."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamvem.dsp.lanes import Floats
+from streamvem.dsp.resample import resample
+from streamvem.dsp.stft import istft, stft
+from streamvem.limits import check_format
+from streamvem.priors.gaussians import Array
+from streamvem.priors.mixture import FRAMING, TalkerModel, speech_power
+from streamvem.priors.voice import RATE
+from streamvem.samples import as_block, as_columns
+from streamvem.separation import rennie_updates as updates
+from streamvem.separation.rennie_updates import Observation, Phases, Prior, Sources
+
+MAX_TALKERS = 8
+ITERATIONS = 10
+
+_FRAMES_AT_ONCE = 32  # frames are independent, and this many stay in cache
+_LEAST_NOISE = 1e-8  # of a talker's power
+
+
+def separate_with_models(
+    audio: ArrayLike,
+    sample_rate: int,
+    delays: ArrayLike,
+    models: Sequence[TalkerModel],
+    noise_power: float,
+    start: ArrayLike | None = None,
+    iterations: int = ITERATIONS,
+) -> Floats:
+    """(samples, microphones) to (samples, talkers), in the order of `models`, up to 8 kHz.
+
+    `delays` is (talkers, microphones) in seconds. `noise_power` is the variance of each microphone's white noise.
+    `start` is another separation's (samples, talkers), in the same order. Unset, a linear estimate is the start.
+    As in the paper, the talkers are taken to be equally loud, and to reach the microphones with no echo.
+    """
+    columns, lags, talkers = as_columns(audio), np.asarray(delays, float), len(models)
+    samples, microphones = columns.shape
+    check_format(microphones, sample_rate)
+    if not 1 <= talkers <= MAX_TALKERS:
+        raise ValueError(f"give 1 to {MAX_TALKERS} talker models, not {talkers}")
+    if lags.shape != (talkers, microphones) or not (abs(lags) < FRAMING.hop_seconds).all():
+        raise ValueError(
+            f"delays must have the shape (talkers, microphones), here {(talkers, microphones)}, "
+            f"and be in seconds, each under {FRAMING.hop_seconds}"
+        )
+    if not 0 <= noise_power < np.inf:
+        raise ValueError(f"noise_power must be a variance, 0 or more, not {noise_power}")
+    if start is not None and as_columns(start).shape != (samples, talkers):
+        raise ValueError(f"start must have the shape (samples, talkers), here {(samples, talkers)}")
+    if iterations < 1:
+        raise ValueError(f"iterations must be 1 or more, not {iterations}")
+
+    x = _spectra(columns, sample_rate)
+    heard, noise_power = speech_power(abs(x[:, 0])), noise_power * RATE / sample_rate
+    if not heard:
+        return np.zeros((samples, talkers), np.float32)
+    level = np.sqrt(max(heard - noise_power, heard / 100) / talkers)
+    noise_power = max(noise_power / level**2, _LEAST_NOISE)
+    prior = Prior.of([model.spectra for model in models])
+    mixing = updates.mixing_matrix(lags, np.arange(FRAMING.bins) * FRAMING.bin_hz)
+    if start is None:
+        z = np.einsum("wsm,lmw->lsw", _linear_filter(models, mixing, noise_power).astype(np.complex64), x)
+    else:
+        z = _spectra(as_columns(start), sample_rate)
+    for at in range(0, len(x), _FRAMES_AT_ONCE):
+        frames = slice(at, at + _FRAMES_AT_ONCE)
+        observed = Observation.of(x[frames] / level, mixing, noise_power)
+        z[frames] = level * _infer(prior, observed, z[frames].swapaxes(0, 1) / level, iterations).swapaxes(0, 1)
+    length = -(-samples * RATE // int(sample_rate)) + 1  # enough, however the two conversions round
+    separated = np.stack([istft(talker, FRAMING, length) for talker in z.swapaxes(0, 1)], axis=1)
+    return resample(np.pad(separated, ((0, length - len(separated)), (0, 0))), RATE, int(sample_rate))[:samples]
+
+
+def _spectra(columns: Array, sample_rate: int) -> Array:
+    """(frames, channels, bins)"""
+    finite = np.nan_to_num(as_block(columns, columns.shape[1]), posinf=0, neginf=0)
+    return stft(resample(finite, int(sample_rate), RATE), FRAMING)
+
+
+def _linear_filter(models: Sequence[TalkerModel], mixing: Array, noise_power: float) -> Array:
+    """(bins, talkers, microphones): the Wiener filter for each talker's mean spectrum."""
+    powers = np.array([weights @ (means**2 + variances) for weights, means, variances in (m.spectra for m in models)])
+    cross = powers.T[:, :, None] * mixing.conj().mT
+    return np.asarray(cross @ np.linalg.inv(mixing @ cross + noise_power * np.eye(mixing.shape[1])))
+
+
+def _infer(prior: Prior, observed: Observation, start: Array, iterations: int) -> Array:
+    """The posterior means (talkers, frames, bins), from a first guess at them."""
+    sources = Sources(start, np.square(abs(start)), np.square(start))
+    turn = np.exp(1j * np.angle(start))
+    phases = Phases(turn, turn**2)
+    for _ in range(iterations):
+        chi = updates.update_classes(prior, phases, sources)
+        phases = Phases.of(updates.update_phases(prior, chi, sources), prior.turns)
+        sources = updates.moments(*updates.update_sources(prior, chi, phases, observed))
+    return sources.mean
