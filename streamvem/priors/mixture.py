@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamvem.audio.files import PathLike, atomic_file
+from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import Framing, stft
 from streamvem.limits import check_format
 from streamvem.priors import voice
@@ -91,6 +92,13 @@ def speech_power(magnitudes: Array) -> float:
     powers = np.square(magnitudes, dtype=float).mean(axis=1)
     speech = speaking(powers, _SPEECH_RANGE_DB)
     return float(powers[speech].mean() if speech.any() else powers.mean())
+
+
+def levelled(channel: Floats) -> Floats:
+    """A `standardised` channel at a `speech_power` of 1, ready to be joined to others. Empty if it has no speech."""
+    if listen(channel, _VOICE_RANGE_DB) is None:
+        return channel[:0]
+    return channel * np.float32(speech_power(abs(stft(channel[:, None], FRAMING)[:, 0])) ** -0.5)
 
 
 def _fit_spectra(magnitudes: Array) -> Gaussians:

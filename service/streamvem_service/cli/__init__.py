@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamvem_service.cli import demo, devices, enhance, evaluate, paper, serve, stream, train
+from streamvem_service.cli import demo, devices, enhance, enrol, evaluate, paper, serve, stream, train
 from streamvem_service.cli.terminal import cause
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -14,8 +14,10 @@ app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(enhance.enhance)
 app.command()(stream.stream)
+app.command()(enrol.enrol)
 app.command()(evaluate.evaluate)
 app.command()(paper.paper)
+app.command()(paper.paper_separation)
 app.command()(devices.devices)
 app.command()(train.train)
 

@@ -1,13 +1,14 @@
-"""`streamvem paper`."""
+"""`streamvem paper` and `streamvem paper-separation`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamvem_service.cli.enrol import recordings_in
 from streamvem_service.cli.extras import needing_extra
 from streamvem_service.cli.folders import AUDIO_SUFFIXES, files_in
-from streamvem_service.cli.terminal import progress_bars
+from streamvem_service.cli.terminal import failure, printable, progress_bars
 
 if TYPE_CHECKING:
     from streamvem.dsp.lanes import Floats
@@ -38,6 +39,31 @@ def paper(
         with progress_bars() as progress:
             task = progress.add_task("Trials", total=count_trials(talkers, walkers))
             print(write_report(experiments, out, talkers, walkers, presets, lambda: progress.advance(task)))
+
+
+def paper_separation(
+    speech: Annotated[
+        list[Path],
+        typer.Argument(metavar="SPEECH...", help="Clean speech, one talker a file: a folder, or up to four files."),
+    ],
+) -> None:
+    """Run Rennie et al.'s experiment, with 2, 3 and 4 talkers on 2 microphones, and print its table."""
+    with needing_extra("evaluate"):
+        from streamvem.evaluation.paper_separation import PUBLISHED_DB, Talker, run_trial, table
+
+    files = recordings_in(speech)[: max(PUBLISHED_DB)]
+    if len(files) < min(PUBLISHED_DB):
+        raise ValueError("the experiment needs two to four files, each with another talker. Give more.")
+    talkers = []
+    with progress_bars() as progress:
+        for number, file in enumerate(progress.track(files, description="Enrolling"), 1):
+            try:
+                talkers.append(Talker.of(_sound_in(file), f"talker {number}"))
+            except ValueError as error:
+                raise ValueError(failure(file, error)) from error
+        counts = [count for count in PUBLISHED_DB if count <= len(talkers)]
+        results = [run_trial(talkers[:count]) for count in progress.track(counts, description="Separating")]
+    print(f"Talkers: {', '.join(printable(file.name) for file in files)}\n\n{table(results)}")
 
 
 def _sound_in(path: Path) -> "Floats":
