@@ -1,4 +1,4 @@
-"""How often outputs get the right name: python -m tests.benchmarks.naming SPEECH... [--scenes N] [--blind]"""
+"""How often outputs get the right name: python -m tests.benchmarks.naming SPEECH... [--rate HZ] [--blind]"""
 
 import argparse
 from pathlib import Path
@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 import streamvem
 from streamvem.audio.files import read
+from streamvem.dsp.resample import resample
 from streamvem.evaluation.studio import Studio, ring
 from streamvem.priors.mixture import enrol
 from streamvem.separation.naming import order_by_talker
@@ -62,6 +63,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("speech", type=Path, nargs="+", help="clean speech, one talker a file, 25 s or more each")
     parser.add_argument("--scenes", type=int, default=100)
+    parser.add_argument("--rate", type=int, default=RATE, help="of the outputs when they are named")
     parser.add_argument("--blind", action="store_true", help="really separate, instead of adding leakage")
     options, rng = parser.parse_args(), np.random.default_rng(0)
     talkers = [talker(rng, path) for path in options.speech]
@@ -70,7 +72,8 @@ def main():
         for _ in range(options.scenes):
             models, voices = zip(*(talkers[at] for at in rng.choice(len(talkers), count, replace=False)), strict=True)
             outputs, truth = (blind if options.blind else leaky)(rng, voices)
-            right += (order_by_talker(outputs, RATE, models[:enrolled]) == truth)[:enrolled].sum()
+            order = order_by_talker(resample(outputs, RATE, options.rate), options.rate, models[:enrolled])
+            right += (order == truth)[:enrolled].sum()
         print(f"{enrolled} of {count} talkers enrolled: {right} of {enrolled * options.scenes} names right", flush=True)
 
 
