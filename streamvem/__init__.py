@@ -7,11 +7,30 @@ if TYPE_CHECKING:
     from streamvem.batch.posterior import Posterior
     from streamvem.batch.systems import infer, oracle
     from streamvem.enhancer import Enhancer, warm_up
+    from streamvem.priors.mixture import TalkerModel, enrol
     from streamvem.recording import enhance
+    from streamvem.separation.recording import Separation, separate
+    from streamvem.separation.settings import SeparationSettings
+    from streamvem.separator import Separator
     from streamvem.settings import Settings
     from streamvem.status import Status
 
-__all__ = ["Enhancer", "Posterior", "Settings", "Status", "enhance", "infer", "oracle", "warm_up"]
+__all__ = [
+    "Enhancer",
+    "Posterior",
+    "Separation",
+    "SeparationSettings",
+    "Separator",
+    "Settings",
+    "Status",
+    "TalkerModel",
+    "enhance",
+    "enrol",
+    "infer",
+    "oracle",
+    "separate",
+    "warm_up",
+]
 
 _HOMES = {
     "Enhancer": "enhancer",
@@ -20,6 +39,12 @@ _HOMES = {
     "Posterior": "batch.posterior",
     "infer": "batch.systems",
     "oracle": "batch.systems",
+    "Separator": "separator",
+    "Separation": "separation.recording",
+    "separate": "separation.recording",
+    "SeparationSettings": "separation.settings",
+    "TalkerModel": "priors.mixture",
+    "enrol": "priors.mixture",
     "Settings": "settings",
     "Status": "status",
 }

@@ -1,6 +1,7 @@
 """The audio that the engine accepts."""
 
 MAX_CHANNELS = 32
+MAX_TALKERS = 8
 MIN_SAMPLE_RATE = 8_000
 MAX_SAMPLE_RATE = 192_000
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamvem.batch.segments import Segments
 from streamvem.dsp.lanes import Floats
 from streamvem.enhancer import Enhancer
 from streamvem.samples import as_columns
@@ -26,9 +27,10 @@ def processor_for(
     """For the settings' mode. Batch mode calls `pulse` during its long steps, which may raise to stop it."""
     if settings.mode == "live":
         return Enhancer(channels, sample_rate, **settings.model_dump())
-    from streamvem.batch.segments import Segments  # live use need not wait for these imports
+    from streamvem.batch.systems import batch_settings, posterior_of  # live use need not wait for these imports
 
-    return Segments(channels, sample_rate, pulse, **settings.model_dump())
+    checked = batch_settings(channels, sample_rate, **settings.model_dump())
+    return Segments(channels, sample_rate, lambda audio: posterior_of(audio, int(sample_rate), checked, pulse).audio)
 
 
 def enhance(audio: ArrayLike, sample_rate: int, **settings: Any) -> Floats:

@@ -31,3 +31,8 @@ def as_block(audio: ArrayLike, channels: int) -> NDArray[np.float32]:
     if array.dtype.kind == "i" and array.dtype.itemsize in (2, 4):
         return array.astype(np.float32, order="C") * np.float32(2.0 ** (1 - 8 * array.dtype.itemsize))
     raise TypeError(f"audio must be float (full scale 1.0), int16 or int32, not {array.dtype}: convert it first")
+
+
+def fade_out(samples: int) -> NDArray[np.float32]:
+    """Weights from 1 to 0 for a crossfade."""
+    return np.asarray(np.cos(np.linspace(0, np.pi / 2, samples, dtype=np.float32)) ** 2)

@@ -1,15 +1,12 @@
-"""Batch mode for a recording of any length, in overlapping segments."""
+"""Whole-recording methods for a recording of any length, in overlapping segments."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamvem.batch.systems import batch_settings, posterior_of
 from streamvem.dsp.lanes import Floats
-from streamvem.pipeline import NO_SAMPLES
-from streamvem.samples import as_block
+from streamvem.samples import as_block, fade_out
 
 OVERLAP_SECONDS = 2
 _LONGEST_SECONDS, _SHORTEST_SECONDS = 16, 6
@@ -19,23 +16,24 @@ _SAMPLES = 16 * 8 * 48_000  # in a segment, over all channels: larger formats ge
 class Segments:
     """Takes a recording block by block, as `Enhancer` does, and answers a segment at a time.
 
-    A segment waits until half of another has come, so that the last is never short.
+    `work` turns a segment (samples, channels) into (samples, *shape). A segment waits until half of another has come,
+    so that the last is never short.
     """
 
     def __init__(
-        self, channels: int, sample_rate: int, pulse: Callable[[], None] = lambda: None, **settings: Any
+        self, channels: int, sample_rate: int, work: Callable[[Floats], Floats], shape: tuple[int, ...] = ()
     ) -> None:
-        self._settings = batch_settings(channels, sample_rate, **settings)
-        self._channels, self._sample_rate, self._pulse = int(channels), int(sample_rate), pulse
+        self._channels, self._sample_rate, self._work = int(channels), int(sample_rate), work
+        self._nothing = np.zeros((0, *shape), np.float32)
         seconds = _SAMPLES // (self._channels * max(self._sample_rate, 48_000))
         self._length = min(max(seconds, _SHORTEST_SECONDS), _LONGEST_SECONDS) * self._sample_rate
         self._waiting = np.empty((self._length * 3 // 2, self._channels), np.float32)
         self._count = 0
-        self._tail = NO_SAMPLES  # the last segment's output for the overlap
+        self._tail = self._nothing  # the last segment's output for the overlap
 
     def process(self, block: ArrayLike) -> Floats:
-        """Take (samples, channels), and return the enhanced samples that are ready."""
-        audio, ready = as_block(block, self._channels), [NO_SAMPLES]
+        """Take (samples, channels), and return the samples that are ready."""
+        audio, ready = as_block(block, self._channels), [self._nothing]
         while len(audio):
             if self._count == len(self._waiting):
                 ready.append(self._advance())
@@ -46,19 +44,19 @@ class Segments:
 
     def flush(self) -> Floats:
         """Return the rest."""
-        out = self._enhance(self._count) if self._count else NO_SAMPLES
-        self._count, self._tail = 0, NO_SAMPLES
+        out = self._answer(self._count) if self._count else self._nothing
+        self._count, self._tail = 0, self._nothing
         return out
 
     def _advance(self) -> Floats:
         step = self._length - OVERLAP_SECONDS * self._sample_rate
-        out, self._tail = np.split(self._enhance(self._length), [step])
+        out, self._tail = np.split(self._answer(self._length), [step])
         self._count -= step
         self._waiting[: self._count] = self._waiting[step:]
         return out
 
-    def _enhance(self, samples: int) -> Floats:
-        out = posterior_of(self._waiting[:samples], self._sample_rate, self._settings, self._pulse).audio
-        overlap = out[: len(self._tail)]
-        overlap += (self._tail - overlap) * np.cos(np.linspace(0, np.pi / 2, len(overlap), dtype=np.float32)) ** 2
+    def _answer(self, samples: int) -> Floats:
+        out = self._work(self._waiting[:samples])
+        overlap = out[: len(self._tail)].T
+        overlap += (self._tail.T - overlap) * fade_out(len(self._tail))
         return out

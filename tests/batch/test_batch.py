@@ -4,11 +4,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from streamvem import enhance, infer, oracle
-from streamvem.batch.segments import Segments
+from streamvem import Settings, enhance, infer, oracle
 from streamvem.dsp.resample import resample
 from streamvem.evaluation.metrics import si_sdr
 from streamvem.evaluation.studio import Studio, at_snr, row
+from streamvem.recording import processor_for
 from tests.harness.directions import apart
 from tests.harness.scenes import RATE, STUDIO, level_db, noisy_scene, power_db, room_noise, rumble, voice
 
@@ -87,7 +87,7 @@ def test_it_follows_a_walking_talker_and_finds_none_in_noise():
 def test_segments_leave_no_seam_whatever_the_blocks():
     mixture, wanted = (np.concatenate(6 * [part]) for part in noisy_scene())
     mixture = mixture[:, :2]
-    segments = Segments(2, RATE, window_ms=64, hop_ms=32)
+    segments = processor_for(2, RATE, Settings(mode="batch", window_ms=64, hop_ms=32))
     pieces = [segments.process(block) for block in np.array_split(mixture, 7)]
     assert sum(map(len, pieces)) == 14 * RATE
     out = np.concatenate([*pieces, segments.flush()])
@@ -100,7 +100,7 @@ def test_segments_leave_no_seam_whatever_the_blocks():
 
 def test_memory_does_not_grow_with_the_recording():
     second = np.random.default_rng(0).standard_normal((8000, 1), np.float32)
-    segments, peaks = Segments(1, 8000, preset="paper", batch_iterations=1), []
+    segments, peaks = processor_for(1, 8000, Settings(mode="batch", preset="paper", batch_iterations=1)), []
     tracemalloc.start()
     for seconds in (30, 150):
         for _ in range(seconds):

@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pyroomacoustics
 
-from streamvem import enhance
-from streamvem.batch.segments import Segments
+from streamvem import Settings, enhance
 from streamvem.dsp.stft import Framing, stft
+from streamvem.recording import processor_for
 from streamvem_service.demo.scene import make_scene
 from tests.benchmarks.cpu import cpu_seconds
 
@@ -30,7 +30,7 @@ def speed(audio):
 
 
 def memory(audio, minutes):
-    segments, repeats = Segments(audio.shape[1], RATE), round(60 * RATE / len(audio))
+    segments, repeats = processor_for(audio.shape[1], RATE, Settings(mode="batch")), round(60 * RATE / len(audio))
     for minute in range(1, minutes + 1):
         for _ in range(repeats):
             segments.process(audio)

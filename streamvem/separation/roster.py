@@ -1,0 +1,111 @@
+"""Which talker is on which output. A talker is known by where they are."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamvem.limits import MAX_TALKERS
+from streamvem.separation.settings import SeparationSettings
+from streamvem.separation.status import Talker
+from streamvem.separation.votes import Peak, Votes, likeness, peaks
+from streamvem.spatial.direction import locate
+from streamvem.spatial.geometry import SOUND_SPEED, layout_of
+
+MOST_MICROPHONES = 8  # the cost grows with their cube, and more add little
+_LEAST_MASS = 4.0
+_STRAY = 0.1  # of the strongest peak's mass can gather by chance on a pair; more microphones divide it
+_BENEFIT = 0.3  # of the usual threshold, for talkers who are known to be there
+
+
+class Roster:
+    """`microphones` are the channels in use, the reference first. Delays are seconds after it, (outputs, N - 1)."""
+
+    def __init__(self, channels: int, outputs: int | None, settings: SeparationSettings) -> None:
+        spread = np.arange(min(channels, MOST_MICROPHONES)) * max(channels / MOST_MICROPHONES, 1)
+        self.microphones = (spread.astype(int) + settings.reference) % channels
+        self._channels = channels
+        self._counting = outputs is None
+        self.delays = np.zeros((outputs or MAX_TALKERS, len(self.microphones) - 1), np.float32)
+        self.count = 0  # outputs are taken in order
+        self.place(settings)
+
+    def place(self, settings: SeparationSettings) -> list[int]:
+        """Take the places that the settings give, if any. Returns the outputs whose talker is in a new place."""
+        given, before, seated = _given_delays(settings), self.delays.copy(), self.count
+        self._geometry, self._fixed = settings.geometry, given is not None
+        if given is not None:
+            self.delays[:] = given[:, self.microphones[1:]] - given[:, self.microphones[:1]]
+            self.count = len(given)
+        moved = np.diagonal(likeness(before, self.delays)) < 1
+        return [output for output in range(self.count) if output >= seated or moved[output]]
+
+    def heard(self, votes: Votes) -> NDArray[np.intp]:
+        """The outputs whose talkers the votes show. If they show none, any of them may have spoken."""
+        if not self.count:
+            return np.arange(0)
+        found = peaks(votes, self.count + 1)
+        least = self._least(found) * _BENEFIT
+        near = {
+            int(likeness(peak.delays[None], self.delays[: self.count]).argmax()) for peak in found if peak.mass >= least
+        }
+        return np.array(sorted(near or range(self.count)))
+
+    def _least(self, found: list[Peak]) -> float:
+        return _LEAST_MASS + max((peak.mass for peak in found), default=0) * _STRAY / int(self.delays.shape[1])
+
+    def update(self, votes: Votes, everyone_spoke: bool = False) -> list[int]:
+        """Follow the talkers, and seat newcomers. Returns the outputs whose talker is new, or in a new place."""
+        if self._fixed:
+            return []
+        found = peaks(votes, len(self.delays) + 1)
+        least = self._least(found)
+        doubtful = len(self.delays) if not self._counting else 1
+        found = [
+            peak
+            for rank, peak in enumerate(found[: len(self.delays)])
+            if peak.mass >= least * (_BENEFIT if everyone_spoke and rank < doubtful else 1)
+        ]
+        unheard, strangers = list(range(self.count)), []
+        for peak in found:
+            if self.count and (alike := likeness(peak.delays[None], self.delays[: self.count])[0]).max() >= 1:
+                if (output := int(alike.argmax())) in unheard:
+                    unheard.remove(output)
+                    self.delays[output] = peak.delays
+            else:
+                strangers.append(peak)
+        return [self._seat(peak, unheard) for peak in strangers]
+
+    def _seat(self, peak: Peak, unheard: list[int]) -> int:
+        """On a free output, or else on that of the nearest silent talker, who has probably moved."""
+        if self.count < len(self.delays):
+            output, self.count = self.count, self.count + 1
+        else:
+            output = unheard.pop(np.linalg.norm(self.delays[unheard] - peak.delays, axis=1).argmin())
+        self.delays[output] = peak.delays
+        return output
+
+    def all_delays(self) -> NDArray[Any]:
+        """(count, N), with the reference microphone's zero."""
+        return np.pad(self.delays[: self.count], ((0, 0), (1, 0)))
+
+    def talkers(self) -> list[Talker]:
+        """For each output."""
+        layout = layout_of(self._geometry[n] for n in self.microphones) if self._geometry else None
+        hz = np.arange(1, 257) * 31.25
+        talkers = [Talker(name=f"talker{output + 1}") for output in range(len(self.delays))]
+        for talker, row in zip(talkers, self.all_delays(), strict=False):
+            by_channel = dict(zip(self.microphones.tolist(), row.tolist(), strict=True))
+            talker.delays_s = [by_channel.get(channel) for channel in range(self._channels)]
+            azimuth = locate(np.exp(-2j * np.pi * np.outer(hz, row)), hz, layout).azimuth
+            talker.azimuth_deg = None if np.isnan(azimuth) else azimuth
+        return talkers
+
+
+def _given_delays(settings: SeparationSettings) -> NDArray[Any] | None:
+    """(talkers, channels)"""
+    if settings.directions and settings.geometry:
+        angles = np.radians(settings.directions)
+        positions = np.array([position[:2] for position in settings.geometry])
+        return np.asarray(np.c_[np.cos(angles), np.sin(angles)] @ positions.T / -SOUND_SPEED)
+    return np.array(settings.delays) if settings.delays else None

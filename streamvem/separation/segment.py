@@ -1,0 +1,84 @@
+"""Separating a few seconds at once, given where the talkers are."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamvem.batch.spectra import Spectra
+from streamvem.dsp.lanes import LANES, Floats, complex_array, pack, unpack
+from streamvem.separation.clusters import Clusters, assign, first_shape, new_clusters, reshape, weigh
+from streamvem.separation.sources import LEAST_SHARE, QUIET_SHARE, explain, new_sources, refine_channels, smooth
+from streamvem.settings import Settings
+
+# Short frames are sparser, so the clusters find the talkers there. Long ones then hold most of each talker's echoes.
+_SHORT = Settings(mode="batch", window_ms=64, hop_ms=32)
+_LONG = Settings(mode="batch", window_ms=128, hop_ms=32)
+_CLUSTER_ITERATIONS, _SHORT_ITERATIONS, _LONG_ITERATIONS = 8, 4, 9
+_FIRST_SHAPE_FRAMES = 0.1
+
+
+class _Stage:
+    """The audio under one framing. `powers` are (frames, 1, bins)."""
+
+    def __init__(self, audio: Floats, sample_rate: int, settings: Settings, talkers: int) -> None:
+        self.spectra = Spectra(audio, sample_rate, settings)
+        bins, frames, microphones = self.spectra.x.shape
+        x = complex_array(bins // LANES, frames, microphones)
+        pack(x, self.spectra.x)
+        parts = self.spectra.x.view(np.float32)
+        self.powers = np.ascontiguousarray(np.einsum("kln,kln->lk", parts, parts)[:, None] / microphones)
+        self.clusters: Clusters = new_clusters(x, talkers + 1)
+
+    def mean_shapes(self, shares: Any) -> NDArray[Any]:
+        """(bins, S, N, N): the mean of x x^H / power, weighted by shares that broadcast to (frames, S, bins)."""
+        self.clusters.share[:], self.clusters.distance[:] = shares * self.spectra.audible[:, None, None], self.powers
+        reshape(self.clusters, 0.0)
+        return unpack(self.clusters.shape)
+
+    def cluster(self, delays: NDArray[Any]) -> Floats:
+        """The variances, (frames, S, bins), that the clusters give."""
+        clusters, mixture = self.clusters, self.mean_shapes(1)[:, -1]
+        pack(clusters.shape, np.stack([*(first_shape(row, self.spectra.hz, mixture) for row in delays), mixture], 1))
+        pack(clusters.count, _FIRST_SHAPE_FRAMES)
+        for _ in range(_CLUSTER_ITERATIONS):
+            weigh(clusters)
+            assign(clusters)
+            clusters.share[~self.spectra.audible] = 0
+            reshape(clusters, _FIRST_SHAPE_FRAMES)
+        return clusters.share * self.powers
+
+    def variances_of(self, separated: Floats, mixture: Floats) -> Floats:
+        """The variances, (frames, S, bins), of separated talkers (samples, S - 1) and of what they leave."""
+        sources = np.column_stack([separated, mixture - separated.sum(axis=1)])
+        variances = np.square(abs(self.spectra.analyse(sources))).transpose(1, 2, 0) + 1e-6 * self.powers
+        self.mean_shapes(variances / variances.sum(axis=1, keepdims=True))
+        return np.asarray(variances)
+
+    def separate(self, variances: Floats, iterations: int) -> Floats:
+        """(samples, S - 1), from those variances and the clusters' shapes."""
+        sources = new_sources(self.clusters.x, variances.shape[1])
+        sources.variance[:, :-1] = variances[:, :-1] + LEAST_SHARE * self.powers
+        covariance, audible = unpack(self.clusters.shape), self.powers[self.spectra.audible]
+        quiet = np.quantile(audible, QUIET_SHARE, axis=0)
+        noise = self.mean_shapes(self.powers <= quiet)[:, -1] + np.eye(covariance.shape[-1], dtype=np.float32) / 1e4
+        covariance[:, -1] = noise * np.average(audible, 0, audible <= quiet)[0, :, None, None]
+        pack(sources.covariance, covariance)
+        for _ in range(iterations):
+            explain(sources, True)
+            refine_channels(sources, 0.0)
+            smooth(sources.proposed, sources.line, sources.variance)
+        explain(sources, False)
+        return np.column_stack([self.spectra.synthesise(image.T) for image in sources.image.swapaxes(0, 1)[:-1]])
+
+
+def separate_segment(audio: Floats, sample_rate: int, delays: NDArray[Any], pulse: Callable[[], None]) -> Floats:
+    """(samples, N) to (samples, talkers) as microphone 0 hears them, for delays (talkers, N) in seconds."""
+    short = _Stage(audio, sample_rate, _SHORT, len(delays))
+    if not short.spectra.audible.any():
+        return np.zeros((len(audio), len(delays)), np.float32)
+    rough = short.separate(short.cluster(delays), _SHORT_ITERATIONS)
+    pulse()
+    long = _Stage(audio, sample_rate, _LONG, len(delays))
+    return long.separate(long.variances_of(rough, audio[:, 0]), _LONG_ITERATIONS)

@@ -1,0 +1,112 @@
+"""Finding talkers with no geometry: each frame in which a sound begins votes for that sound's delays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+
+from streamvem.dsp.lanes import Floats
+from streamvem.dsp.stft import Analysis, Framing
+from streamvem.spatial.correlation import Correlation
+
+_WINDOW_MS = 32
+_LOWEST_BIN, _BINS = 3, 256  # 94 Hz to 8 kHz
+_PAST = 0.7  # of the smoothed power is kept each frame
+_FLOOR_RISE = 1.02  # each frame
+_OVER_FLOOR = 4.0
+_CHANCE = 2.0  # standard deviations: a lower peak gives no vote, and twice this a whole one
+_NEAR = 17e-6  # seconds by which two votes for one talker tend to differ
+_WIDE = 750e-6  # past this delay that tolerance grows in proportion, since a nod moves a wide array's delays more
+_SAME = 0.4  # the likeness at which two sets of delays are one talker's
+_CANDIDATES = 48
+
+
+class Votes(NamedTuple):
+    delays: NDArray[np.float32]  # (count, N - 1) seconds after microphone 0
+    weights: NDArray[np.float32]  # (count,) up to 1
+
+
+class Peak(NamedTuple):
+    delays: NDArray[np.float32]  # (N - 1,)
+    mass: float  # about the number of frames that agree
+
+
+class Voter:
+    """Takes (samples, N), and gives a vote for each frame. Onsets count: they carry no echo, and steady noise has none."""
+
+    def __init__(self, microphones: int, sample_rate: int) -> None:
+        framing = Framing.nearest(sample_rate, _WINDOW_MS, 2)
+        self._analysis = Analysis(framing, microphones)
+        self._bins, self._lags_per_second = min(_BINS, framing.bins), 4 * _BINS * framing.bin_hz
+        self._past, self._floor = np.zeros((2, self._bins), np.float32)
+        self._frames = 0
+
+    def hear(self, audio: Floats) -> Votes:
+        step = self._analysis.largest_block
+        each = [self._vote(self._analysis.push(audio[at : at + step])) for at in range(0, len(audio) or 1, step)]
+        return joined(*each)
+
+    def _onsets(self, powers: NDArray[np.float32]) -> NDArray[np.float32]:
+        """(frames, bins): the share of each power that neither the last frames nor the noise explain."""
+        explained = np.empty_like(powers)
+        for power, out in zip(powers, explained, strict=True):
+            self._frames = self._frames + 1 if power.any() else 0
+            if self._frames < 5:  # after silence, even steady noise seems to begin
+                self._past, self._floor = np.maximum(power, self._past * (self._frames > 1)), power
+            out[:] = self._past + _OVER_FLOOR * self._floor
+            self._past = power + _PAST * (self._past - power)
+            self._floor = np.minimum(self._floor * _FLOOR_RISE, self._past)
+        onsets = np.maximum(powers - explained, 0) / (powers + 1e-30)
+        onsets[:, :_LOWEST_BIN] = 0
+        return np.asarray(onsets)
+
+    def _vote(self, spectra: NDArray[np.complex64]) -> Votes:
+        band = spectra[:, :, : self._bins]
+        sizes = abs(band)
+        onsets = self._onsets(np.square(sizes).mean(axis=1))
+        phases = band * (1 / (sizes + 1e-30))
+        crossed = phases[:, 1:] * (phases[:, :1].conj() * (onsets[:, None] / 2))
+        values = scipy.fft.irfft(crossed.reshape(-1, self._bins), 4 * _BINS, norm="forward")
+        delays, heights = (
+            part.reshape(crossed.shape[:2]) for part in Correlation(values, self._lags_per_second).peaks()
+        )
+        deviations = heights.mean(axis=1) / np.sqrt(np.square(onsets).sum(axis=1) + 1)
+        weights = np.minimum(deviations / _CHANCE - 1, 1)
+        return Votes(delays[weights > 0].astype(np.float32), weights[weights > 0])
+
+
+def joined(*votes: Votes) -> Votes:
+    return Votes(*(np.concatenate(parts) for parts in zip(*votes, strict=True)))
+
+
+def _warped(delays: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.arcsinh(delays / _WIDE) * (_WIDE / _NEAR))
+
+
+def _likeness(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    """(A, B) up to 1, for warped delays. One microphone's false peak lowers it only by that microphone's share."""
+    gaps = np.ascontiguousarray(a.T)[:, :, None] - np.ascontiguousarray(b.T)[:, None]
+    return np.asarray((2 / (2 + gaps * gaps)).mean(axis=0))
+
+
+def likeness(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    """(A, B) for delays (A, N - 1) and (B, N - 1): 1 or more where they are one talker's."""
+    return _likeness(_warped(a), _warped(b)) / _SAME
+
+
+def peaks(votes: Votes, most: int) -> list[Peak]:
+    """Where the votes gather, the strongest first. Each peak takes its votes away from those after it."""
+    places, weights, found = _warped(votes.delays), votes.weights, list[Peak]()
+    while len(found) < most and (voting := weights > 0.01).any():
+        places, weights = places[voting], weights[voting]
+        candidates = places[:: len(places) // _CANDIDATES + 1]
+        centre = candidates[(np.square(_likeness(candidates, places)) @ weights).argmax()]
+        for _ in range(2):
+            support = np.square(_likeness(centre[None], places)[0]) * weights
+            pull = support[:, None] / np.square(1 + np.square(places - centre))
+            centre = (pull * places).sum(axis=0) / pull.sum(axis=0)
+        alike = _likeness(centre[None], places)[0]
+        found.append(Peak(np.sinh(centre * (_NEAR / _WIDE)) * _WIDE, float(np.square(alike) @ weights)))
+        weights = weights * (1 - alike / _SAME)
+    return sorted(found, key=lambda peak: -peak.mass)

@@ -1,0 +1,138 @@
+"""`Separator`, for a stream."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamvem.dsp.lanes import Floats
+from streamvem.dsp.stft import Analysis, Framing, Synthesis
+from streamvem.enhancer import _decibels
+from streamvem.limits import check_format
+from streamvem.samples import as_block
+from streamvem.separation.live import LiveEngine
+from streamvem.separation.roster import Roster
+from streamvem.separation.settings import SeparationSettings, Talkers
+from streamvem.separation.status import SeparatorStatus
+from streamvem.separation.votes import Voter, Votes, joined
+
+_WINDOW_MS, _OVERLAP = 96, 4
+_HOPS_BETWEEN_COUNTS = 10
+_VOTE_KEPT = 0.97  # at each count, so a vote fades in 8 s
+
+
+class Separator:
+    """Separates one stream into a channel for each talker. Keywords are the fields of `SeparationSettings`.
+
+    Talkers take the outputs in the order in which they are first heard, and keep them. Output sample i belongs to
+    input sample i. Calls on one Separator must not overlap; separate ones run in parallel.
+    """
+
+    def __init__(self, channels: int, sample_rate: int, talkers: Talkers, **settings: Any) -> None:
+        check_format(channels, sample_rate)
+        self.channels, self.sample_rate = int(channels), int(sample_rate)
+        self._framing = Framing.nearest(self.sample_rate, _WINDOW_MS, _OVERLAP)
+        self._settings = SeparationSettings(**settings)
+        self.talkers = self._outputs(self._settings, talkers)
+        self.reset()
+
+    @property
+    def settings(self) -> SeparationSettings:
+        return self._settings
+
+    @property
+    def latency_ms(self) -> float:
+        """No output depends on input that comes later than this."""
+        return 1000 * self._framing.length / self.sample_rate
+
+    def process(self, block: ArrayLike) -> Floats:
+        """Take (samples, channels) of any length, and return the (samples, talkers) that are ready."""
+        audio = as_block(block, self.channels)
+        self._samples_in += len(audio)
+        out = self._separate(audio if self._in_order else audio.take(self._roster.microphones, axis=1))
+        self._samples_out += len(out)
+        return out
+
+    def flush(self) -> Floats:
+        """Return the rest. More audio may follow, and gains from what was learned."""
+        owed = self._samples_in - self._samples_out
+        out = self._separate(np.zeros((self._framing.length, len(self._roster.microphones)), np.float32))[:owed]
+        self._samples_out += owed
+        self._start_framing()
+        return out
+
+    def update(self, **settings: Any) -> None:
+        """Change `geometry`, `delays` or `directions` between two blocks. A bad value changes nothing."""
+        new = self._settings.changed(**settings)
+        self._outputs(new, self.talkers)
+        if new.reference != self._settings.reference:
+            raise ValueError("reference cannot change while separating: start a new stream with it")
+        self._settings = new
+        self._seat(self._roster.place(new))
+
+    def reset(self) -> None:
+        """Start a new stream: forget the talkers, and drop audio that has not been returned."""
+        self._roster = Roster(self.channels, self.talkers, self._settings)
+        microphones = len(self._roster.microphones)
+        self._in_order = self._roster.microphones.tolist() == list(range(self.channels))
+        self._engine = LiveEngine(self._framing, microphones, self.talkers)
+        self._voter = Voter(microphones, self.sample_rate)
+        self._votes = self._voter.hear(np.zeros((0, microphones), np.float32))
+        self._samples_in = self._samples_out = 0
+        self._seat(list(range(self._roster.count)))
+        self._start_framing()
+
+    def status(self) -> SeparatorStatus:
+        return SeparatorStatus(
+            samples_in=self._samples_in,
+            samples_out=self._samples_out,
+            latency_ms=self.latency_ms,
+            output_db=[_decibels(float(synthesis.power[0])) for synthesis in self._syntheses],
+            talkers=self._roster.talkers(),
+        )
+
+    def _outputs(self, settings: SeparationSettings, talkers: Talkers) -> int:
+        if settings.mode == "batch":
+            raise ValueError(
+                "mode=batch looks seconds ahead, so a stream cannot use it: unset mode, "
+                "or give a file to streamvem.separate(), `streamvem separate` or POST /v1/separate"
+            )
+        settings.check_channels(self.channels)
+        outputs = settings.outputs_for(talkers)
+        if outputs is None:
+            raise ValueError(
+                'a stream has a fixed number of outputs, so talkers cannot be "auto": give the most that may speak. '
+                "An output stays silent until it has a talker"
+            )
+        return outputs
+
+    def _start_framing(self) -> None:
+        self._analysis = Analysis(self._framing, len(self._roster.microphones), history_hops=_HOPS_BETWEEN_COUNTS)
+        self._syntheses = [Synthesis(self._framing) for _ in range(self.talkers)]
+        self._lead_in = self._framing.length - self._framing.hop  # output that precedes the first sample
+        self._uncounted = 0
+
+    def _separate(self, audio: Floats) -> Floats:
+        """Votes are counted at fixed samples, so that the output does not depend on where blocks end."""
+        period, pieces = _HOPS_BETWEEN_COUNTS * self._framing.hop, [np.zeros((self.talkers, 0), np.float32)]
+        while len(audio):
+            piece, audio = audio[: period - self._uncounted], audio[period - self._uncounted :]
+            if len(spectra := self._analysis.push(piece)):
+                talkers = zip(self._syntheses, self._engine.run(spectra), strict=True)
+                pieces.append(np.array([synthesis.push(frames) for synthesis, frames in talkers]))
+            self._uncounted = (self._uncounted + len(piece)) % period
+            if not self._uncounted:
+                self._count(self._voter.hear(self._analysis.latest(period)))
+        out = np.concatenate(pieces, axis=1)
+        out, self._lead_in = out[:, self._lead_in :], max(self._lead_in - out.shape[1], 0)
+        return np.ascontiguousarray(out.T)
+
+    def _count(self, new: Votes) -> None:
+        fresh = self._votes.weights > 0.05
+        self._votes = joined(Votes(self._votes.delays[fresh], self._votes.weights[fresh] * _VOTE_KEPT), new)
+        if len(new.weights):
+            self._seat(self._roster.update(self._votes))
+
+    def _seat(self, outputs: list[int]) -> None:
+        for output in outputs:
+            self._engine.seat(output, self._roster.all_delays()[output])
