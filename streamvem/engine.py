@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from streamvem.dsp.compiled import Handle, entry_kernel, handle, kernel
 from streamvem.dsp.lanes import LANES, Complexes, Floats, abs2, aligned_zeros, load, splat, store, total
 from streamvem.dsp.stft import Framing
+from streamvem.focus.odds import Odds, adopt_odds, aim, narrow_expected, narrow_refined, new_odds, no_odds
 from streamvem.priors.blind import BLIND
 from streamvem.priors.interface import Prior, expect, refine
 from streamvem.priors.learned import LEARNED
 from streamvem.settings import Settings
+from streamvem.spatial.geometry import layout_of
+from streamvem.spatial.sector import Sector
 from streamvem.vem.evidence import TINY, Evidence, Verdict, new_evidence, new_verdict
-from streamvem.vem.window import Window, admit, adopt, forget, infer, new_window, retire
+from streamvem.vem.window import Window, admit, adopt, forget, infer, new_window, retire, unsettle
 
 PRIORS: dict[str, Prior[Any]] = {"blind": BLIND, "learned": LEARNED}
 MODELLED_HZ = 8000
@@ -40,6 +43,7 @@ class State(NamedTuple):
     band: Band
     window: Window
     prior: Any
+    odds: Odds
     newest: Evidence
     emitted: Evidence
     verdict: Verdict
@@ -119,19 +123,29 @@ def _summarise(evidence: Evidence, presence: Floats, hop_seconds: float, heard: 
 
 @entry_kernel
 def _run(
-    engine: Handle[State], spectra: Complexes, iterations: int, unfiltered: float, dry: float, out: Complexes
+    engine: Handle[State],
+    spectra: Complexes,
+    iterations: int,
+    unfiltered: float,
+    dry: float,
+    focused: bool,
+    out: Complexes,
 ) -> int:
     """Enhance spectra (frames, N, all bins) into out (frames, all bins), `lag` frames late.
 
     Stops after a frame whose numbers overflowed, and returns its index; else returns -1.
     """
-    band, window, prior, newest, emitted, verdict, heard = engine.state
+    band, window, prior, odds, newest, emitted, verdict, heard = engine.state
     for j in range(len(spectra)):
         audible = _take(band, spectra[j], window.reference)
         admit(window, band.spectrum, audible, newest)
         expect(prior, newest, verdict)
+        if focused:
+            narrow_expected(odds, band.spectrum, audible, verdict)
         infer(window, verdict.presence, iterations, emitted)
         refine(prior, emitted, verdict)
+        if focused:
+            narrow_refined(odds, emitted, verdict)
         if not _emit(band, emitted, verdict, unfiltered, dry, out[j]):
             return j
         _summarise(emitted, verdict.presence, window.hop_seconds, heard)
@@ -155,8 +169,15 @@ def _new_band(framing: Framing, channels: int, bins: int, lag: int) -> Band:
     return band
 
 
+def _sector_of(settings: Settings) -> Sector | None:
+    focus = settings.focus
+    if focus and focus.width_deg < 360 and settings.geometry and (layout := layout_of(settings.geometry)):
+        return Sector(layout, focus.azimuth_deg, focus.width_deg)
+    return None
+
+
 class Engine:
-    """Enhances one stream of STFT frames."""
+    """Enhances one stream of STFT frames. `sector` is None while it hears all around."""
 
     def __init__(self, framing: Framing, channels: int, settings: Settings, prior: Prior[Any] | None = None) -> None:
         bins = LANES * math.ceil(MODELLED_HZ / framing.bin_hz / LANES - 0.4)
@@ -167,18 +188,29 @@ class Engine:
             band=_new_band(framing, channels, bins, lag),
             window=new_window(channels, bins, length, lag, settings.reference, hop_seconds, self._prior.model),
             prior=self._prior.start(bins, lag, hop_seconds),
+            odds=no_odds(),
             newest=new_evidence(bins),
             emitted=new_evidence(bins),
             verdict=new_verdict(bins),
             heard=np.zeros(3, np.float32),
         )
         self._handle = handle(self.state)
+        self._bin_hz = framing.bin_hz
+        self.sector: Sector | None = None
+        self._focused_array: list[list[float]] | None = None
         self.tune(settings)
 
     def tune(self, settings: Settings) -> None:
         """Apply the settings that may change between any two frames."""
         unfiltered, dry = _BLENDS[settings.output]
         self._controls = settings.iterations, unfiltered, max(dry, 10 ** (-settings.max_attenuation_db / 20))
+        self.sector, before = _sector_of(settings), self._focused_array
+        self._focused_array = settings.geometry if self.sector else None
+        if self._focused_array != before:
+            self._replace(odds=self._new_odds())
+            unsettle(self.state.window, 1)
+        elif self.sector:
+            unsettle(self.state.window, aim(self.state.odds, self.sector))
 
     def adopt(self, other: "Engine") -> None:
         """Take over what another engine has learned about the same stream."""
@@ -186,11 +218,16 @@ class Engine:
         self.state.heard[:] = other.state.heard
         if self._prior is other._prior:
             self._prior.adopt(self.state.prior, other.state.prior)
+        if self._focused_array != other._focused_array:
+            unsettle(self.state.window, 1)
+        elif self.sector:
+            adopt_odds(self.state.odds, other.state.odds)
+            unsettle(self.state.window, aim(self.state.odds, self.sector))
 
     def run(self, spectra: Complexes) -> Complexes:
         """(frames, channels, bins) to (frames, bins), `lag` frames late."""
         out = np.empty((len(spectra), spectra.shape[2]), np.complex64)
-        overflowed = _run(self._handle, spectra, *self._controls, out)
+        overflowed = _run(self._handle, spectra, *self._controls, self.sector is not None, out)
         if overflowed >= 0:
             self._start_afresh()
             out[overflowed + 1 :] = self.run(spectra[overflowed + 1 :])
@@ -200,7 +237,18 @@ class Engine:
         window = self.state.window
         forget(window)
         prior = self._prior.start(len(self.state.verdict.presence), window.lag, window.hop_seconds)
-        self.state = self.state._replace(prior=prior)
+        self._replace(prior=prior, odds=self._new_odds())
+
+    def _new_odds(self) -> Odds:
+        if self.sector is None:
+            return no_odds()
+        window, bins = self.state.window, len(self.state.verdict.presence)
+        odds = new_odds(self.sector.layout, bins, self._bin_hz, window.lag, window.hop_seconds)
+        aim(odds, self.sector)
+        return odds
+
+    def _replace(self, **parts: Any) -> None:
+        self.state = self.state._replace(**parts)
         self._handle = handle(self.state)
 
     @property

@@ -16,7 +16,7 @@ from streamvem.status import Status
 from streamvem.talker import direction_of
 
 # Changing any other setting takes a new pipeline.
-_TUNABLE = {"iterations", "output", "max_attenuation_db", "geometry"}
+_TUNABLE = {"iterations", "output", "max_attenuation_db", "geometry", "focus"}
 _LONGEST_FADE_SECONDS = 0.032
 
 

@@ -1,12 +1,42 @@
 """The one model of settings behind keywords, options, files, the environment and HTTP."""
 
+import re
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from streamvem.limits import MAX_CHANNELS
+from streamvem.spatial.geometry import layout_of
 
 Position = Annotated[list[Annotated[float, Field(ge=-20, le=20)]], Field(min_length=2, max_length=3)]
+
+
+class Focus(BaseModel):
+    """The sector to hear."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    azimuth_deg: float = Field(description="Its centre, from the geometry's +x towards +y. It wraps into 0 to 360.")
+    width_deg: float = Field(60.0, gt=0, le=360, description="From one edge to the other.")
+
+    @field_validator("azimuth_deg")
+    @classmethod
+    def _wrapped(cls, degrees: float) -> float:
+        return degrees % 360 % 360  # the first rounds a tiny negative angle to 360
+
+
+def _as_focus(given: Any) -> Any:
+    """A direction, or a direction and a width, as numbers or as text, becomes the mapping that `Focus` takes."""
+    if given is None or isinstance(given, Focus | Mapping):
+        return given
+    if isinstance(given, str):
+        given = re.findall(r"[^\s,°()\[\]]+", given)
+    parts = list(islice(given, 3)) if isinstance(given, Iterable) else [given]
+    if len(parts) not in (1, 2) or any(isinstance(part, bool) for part in parts):
+        raise ValueError("give a direction in degrees, such as 60, or a direction and a width, such as [60, 40]")
+    return dict(zip(Focus.model_fields, parts, strict=False))
 
 
 class ArraySettings(BaseModel):
@@ -59,6 +89,13 @@ class Settings(ArraySettings):
     max_attenuation_db: float = Field(
         60.0, ge=0, le=100, description="The most that noise is lowered, in dB. Less keeps some of the room's sound."
     )
+    focus: Annotated[
+        Focus | None, BeforeValidator(_as_focus, json_schema_input_type=Focus | tuple[float, float] | float | None)
+    ] = Field(
+        None,
+        description="Hear only this sector, and treat talkers elsewhere as noise: an azimuth in degrees such as `60`, "
+        "or an azimuth and a width such as `60,40`. The width is 60 unless given. It needs `geometry`.",
+    )
     lag: int = Field(
         2, ge=0, le=16, description="Frames of fixed-lag smoothing. Each adds a hop of latency; up to 2 sound better."
     )
@@ -108,6 +145,20 @@ class Settings(ArraySettings):
         if self.hop_ms is None:
             return 2 if self.mode == "live" else 4
         return round(self.frame_ms / self.hop_ms)
+
+    def check_channels(self, channels: int) -> None:
+        super().check_channels(channels)
+        self.check_focus()
+
+    def check_focus(self) -> None:
+        """Raise ValueError if `focus` has no geometry to work with. Until the settings are used, one may still come."""
+        if self.focus and not self.geometry:
+            raise ValueError("focus needs the microphones' positions: set `geometry`, or unset `focus`")
+        if self.focus and self.geometry and layout_of(self.geometry) is None:
+            raise ValueError(
+                "focus needs microphones that lie apart when seen from above, and this geometry has them at one spot: "
+                "give their positions in metres, or unset `focus`"
+            )
 
     @model_validator(mode="after")
     def _hop_divides_window(self) -> Self:

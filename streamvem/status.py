@@ -23,6 +23,6 @@ class Status(BaseModel):
     speech_presence: float = Field(description="From 0, nobody speaks, to 1.")
     snr_db: float = Field(description="Estimated ratio of speech to noise at the reference microphone, over seconds.")
     drift: float = Field(description="Estimated variance of the channel's change per second. It rises with movement.")
-    direction: Direction | None = Field(description="Null while nobody speaks.")
+    direction: Direction | None = Field(description="Null while nobody speaks, or nobody within the `focus`.")
     clipped_samples: list[int] = Field(description="Samples at or past full scale so far, for each microphone.")
     invalid_samples: int = Field(description="NaN and infinite samples so far. They are taken as zero.")

@@ -19,7 +19,7 @@ _CERTAIN = 0.02  # a bin whose channel has less variance is trusted no more for 
 
 
 def direction_of(pipeline: Pipeline, sample_rate: int, settings: Settings) -> Direction | None:
-    """None while nobody speaks."""
+    """None while nobody speaks, or nobody within the focus."""
     engine, window = pipeline.engine, pipeline.engine.state.window
     if engine.speech_presence < _LEAST_PRESENCE or engine.snr_db < _LEAST_SNR_DB:
         return None
@@ -33,4 +33,7 @@ def direction_of(pipeline: Pipeline, sample_rate: int, settings: Settings) -> Di
     delays, azimuth, agreement = locate(channel, hz, layout, 1 / (variance + _CERTAIN), settings.reference)
     if not agreement > 0:
         return None
-    return Direction(delays_s=delays.tolist(), azimuth_deg=None if math.isnan(azimuth) else azimuth)
+    if math.isnan(azimuth):
+        return Direction(delays_s=delays.tolist(), azimuth_deg=None)
+    heard = engine.sector.reading(azimuth) if engine.sector else azimuth
+    return None if heard is None else Direction(delays_s=delays.tolist(), azimuth_deg=heard)

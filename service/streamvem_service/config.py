@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from streamvem import Settings
+from streamvem.settings import Focus
 from streamvem_service.options import Capture, Limits, Network, Outputs, Remote
 
 FILE_VERSION = 1
@@ -49,7 +50,9 @@ def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """`Settings.changed` for names that a client chose, which need not be usable as keywords."""
     if unknown := {key: value for key, value in changes.items() if key not in Settings.model_fields}:
         Settings.model_validate(unknown)  # Raises the usual error.
-    return settings.changed(**changes)
+    new = settings.changed(**changes)
+    new.check_focus()
+    return new
 
 
 def problems(error: ValueError, given: Iterable[str] = ()) -> list[tuple[list[str | int], str]]:
@@ -59,7 +62,7 @@ def problems(error: ValueError, given: Iterable[str] = ()) -> list[tuple[list[st
         found = [
             (
                 list(item["loc"]),
-                f"Unknown name. {_hint(str(item['loc'][-1]), Settings.model_fields)}"
+                f"Unknown name. {_hint(str(item['loc'][-1]), (Focus if item['loc'][1:] else Settings).model_fields)}"
                 if item["type"] == "extra_forbidden" and error.title == Settings.__name__
                 else item["msg"].removeprefix("Value error, "),
             )

@@ -71,7 +71,8 @@ def find_guide(audio: Floats, sample_rate: int, settings: Settings, pulse: Calla
     shift = round(sample_rate * live.frame_ms / (2000 * live.overlap))
     warm, drift = _run(second, np.pad(audio, ((shift, 0), (0, 0))), pulse)
     guide = Guide([cold, warm[shift:]], [1, 1], drift)
-    if share := _BACKWARD_SHARE * _noisiness(audio[:, settings.reference], cold, sample_rate):
+    # A focus finds the direct sound by its onsets, and backwards the echoes come first.
+    if not settings.focus and (share := _BACKWARD_SHARE * _noisiness(audio[:, settings.reference], cold, sample_rate)):
         guide.estimates.append(_run(third, audio[::-1], pulse)[0][::-1])
         guide.shares.append(share)
     return guide

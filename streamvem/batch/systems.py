@@ -16,7 +16,7 @@ from streamvem.dsp.stft import LOUDEST
 from streamvem.limits import check_format
 from streamvem.samples import as_block, as_columns
 from streamvem.settings import Settings
-from streamvem.spatial.geometry import SOUND_SPEED
+from streamvem.spatial.geometry import diffuse_coherence
 from streamvem.vem import starts
 from streamvem.vem.inference import Array, Inference
 from streamvem.vem.iteration import Variant
@@ -25,7 +25,7 @@ _GUIDED = Variant(learns_priors=False, head_start=1000.0)
 _GUIDED_ITERATIONS, _PAPER_ITERATIONS = 2, 100
 _DRIFT_SCALE = 20.0  # a smoother can afford more drift than the live filter
 _ASR_BEAM_SHARE = 0.3
-_SENSOR_NOISE = 1e-3  # diffuse noise alone has a singular coherence at low frequencies
+_SENSOR_NOISE = 1e-3
 _ORACLE_SECONDS = 0.5
 
 
@@ -36,6 +36,8 @@ def batch_settings(channels: int, sample_rate: int, **settings: Any) -> Settings
     checked.check_channels(channels)
     if checked.preset == "diffuse" and not checked.geometry:
         raise ValueError("preset=diffuse needs the microphones' positions: set `geometry`, or use preset=paper")
+    if checked.focus and checked.preset != "guided":
+        raise ValueError(f"preset={checked.preset} cannot choose whom to hear: use preset=guided, or unset `focus`")
     return checked
 
 
@@ -51,17 +53,12 @@ def _positions(settings: Settings) -> Array | None:
     return np.array([(*position, 0)[:3] for position in settings.geometry]) if settings.geometry else None
 
 
-def _diffuse_coherence(positions: Array, hz: Array) -> Array:
-    apart = np.linalg.norm(positions[:, None] - positions, axis=2)
-    return np.asarray(np.sinc(2 / SOUND_SPEED * hz[:, None, None] * apart) + _SENSOR_NOISE * np.eye(len(positions)))
-
-
 def _blind(spectra: Spectra, settings: Settings) -> Inference:
     x, reference, positions = spectra.x, settings.reference, _positions(settings)
     if settings.preset == "baseline":
         start, variant = starts.baseline_start(x, reference), Variant(smoothing=False, learns_priors=False)
     elif settings.preset == "diffuse" and positions is not None:
-        coherence = _diffuse_coherence(positions, spectra.hz)
+        coherence = diffuse_coherence(positions, spectra.hz, _SENSOR_NOISE)
         start, variant = starts.diffuse_start(x, reference, coherence), Variant(diffuse=True)
     else:
         start, variant = starts.blind_start(x, reference), Variant()
@@ -91,7 +88,7 @@ def posterior_of(
         inference = _blind(spectra, settings)
         inference.run(settings.batch_iterations or _PAPER_ITERATIONS, settings.tolerance, pulse)
         out = _heard(spectra, inference)
-    if settings.output == "asr":
+    if settings.output == "asr" and not settings.focus:  # the bare beam would bring the other talkers back
         out += (spectra.synthesise(inference.cell("beam")) - out) * np.float32(_ASR_BEAM_SHARE)
     dry = np.float32(1 if settings.output == "bypass" else 10 ** (-settings.max_attenuation_db / 20))
     return Posterior(out * (1 - dry) + safe[:, reference] * dry, spectra, inference, _positions(settings))
@@ -112,6 +109,8 @@ def oracle(speech: ArrayLike, noise: ArrayLike, sample_rate: int, moving: bool =
     if clean.shape != unwanted.shape:
         raise ValueError(f"speech and noise must have one shape, not {clean.shape} and {unwanted.shape}")
     checked = batch_settings(clean.shape[1], sample_rate, **settings)
+    if checked.focus:
+        raise ValueError("the oracle keeps `speech`, wherever it comes from: unset `focus`")
     spectra = Spectra(clean + unwanted, int(sample_rate), checked)
     images = spectra.analyse(clean)
     heard = images[:, :, checked.reference]

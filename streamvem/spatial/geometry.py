@@ -28,9 +28,20 @@ class Layout(NamedTuple):
     looks: NDArray[np.float32]  # (count, axes): a grid to search
     grid_delays: NDArray[np.float32]  # (N, count)
 
+    @property
+    def positions(self) -> NDArray[np.float32]:
+        """(N, axes) metres from the centre."""
+        return self.delays * np.float32(-SOUND_SPEED)
+
     def towards(self, look: NDArray[Any]) -> NDArray[Any]:
         """The whole vector (3,) towards the talker."""
         return np.asarray(look @ self.axes + self.front * max(1 - float(look @ look), 0) ** 0.5)
+
+
+def diffuse_coherence(positions: NDArray[Any], hz: NDArray[Any], sensor_noise: float) -> NDArray[Any]:
+    """(bins, N, N) for sound from all around. Without some sensor noise it is singular at low frequencies."""
+    apart = np.linalg.norm(positions[:, None] - positions, axis=2)
+    return np.asarray(np.sinc(2 / SOUND_SPEED * hz[:, None, None] * apart) + sensor_noise * np.eye(len(positions)))
 
 
 def layout_of(geometry: Iterable[Iterable[float]]) -> Layout | None:

@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamvem.dsp.compiled import inlined, kernel
 from streamvem.dsp.lanes import (
@@ -167,10 +168,21 @@ def forget(window: Window) -> None:
     track.drift[0] = math.sqrt(window.model.least_drift * window.model.most_drift)
 
 
+def unsettle(window: Window, share: float) -> None:
+    """Doubt what was learned by a share from 0 to 1, so that the next frames replace it. Nothing jumps."""
+    frames = unpack(window.noise.frames)
+    pack(window.noise.frames, frames / (1 + share**2 * frames))
+    pack(window.track.variance, np.maximum(unpack(window.track.variance), VAGUE * share**4))
+
+
+def nearest_bins(bins: int, other_bins: int) -> NDArray[np.intp]:
+    """For each bin of one band, the nearest of another that spans the same frequencies."""
+    return np.rint(np.arange(1, bins + 1) * other_bins / bins - 1).astype(np.intp).clip(0)
+
+
 def adopt(window: Window, other: Window) -> None:
     """Take over what another window has learned, from the nearest bins where the STFT differs."""
-    bins, other_bins = len(window.noise.frames) * LANES, len(other.noise.frames) * LANES
-    nearest = np.rint(np.arange(1, bins + 1) * other_bins / bins - 1).astype(int).clip(0)
+    nearest = nearest_bins(len(window.noise.frames) * LANES, len(other.noise.frames) * LANES)
     pack(window.noise.covariance, unpack(other.noise.covariance)[nearest])
     pack(window.noise.frames, unpack(other.noise.frames)[nearest])
     pack(window.track.variance, unpack(other.track.variance)[nearest])

@@ -156,6 +156,46 @@ def test_settings_are_changed_refused_followed_and_restored(page, demo_server):
     assert settings_of(demo_server) == defaults
 
 
+def test_the_dial_sets_widens_and_clears_the_focus(page, demo_server):
+    def expect_focus(azimuth, width):
+        wanted = pytest.approx({"azimuth_deg": azimuth, "width_deg": width}, abs=2)
+        wait_for(lambda: (settings_of(demo_server)["focus"] or {}) == wanted)
+
+    def point_at(degrees, reach):
+        face = page.locator("#dial .face").bounding_box()
+        radius, angle = face["width"] / 2, np.radians(degrees)
+        x, y = 1 + reach * np.cos(angle), 1 - reach * np.sin(angle)
+        page.mouse.move(face["x"] + radius * x, face["y"] + radius * y)
+
+    def drag(start, stop, reach):
+        point_at(start, reach)
+        page.mouse.down()
+        point_at(stop, reach)
+        page.mouse.up()
+
+    visit(page, demo_server)
+    dial = page.get_by_role("slider", name="Focus direction")
+    expect(dial).to_be_enabled()
+    dial.scroll_into_view_if_needed()
+    drag(10, 120, 0.7)
+    expect_focus(120, 60)
+    drag(150, 170, 1)  # by an edge, which must be drawn there
+    expect_focus(120, 100)
+    page.get_by_role("button", name="Clear focus").click()
+    wait_for(lambda: settings_of(demo_server)["focus"] is None)
+    expect(page.locator("#sector")).to_be_hidden()
+
+    for key in ("ArrowLeft", "ArrowLeft", "PageDown", "+", "+", "-"):
+        page.keyboard.press(key)
+    expect_focus(310, 70)
+    page.get_by_role("slider", name="Focus width").press("ArrowRight")
+    expect_focus(310, 80)
+    demo_server.http.patch("/v1/params", json={"focus": [45, 30]}).raise_for_status()
+    expect(dial).to_have_attribute("aria-valuetext", "Focus on 45°, 30° wide")
+    dial.press("Delete")
+    wait_for(lambda: settings_of(demo_server)["focus"] is None)
+
+
 def test_the_dial_follows_the_talker_and_the_geometry(page, demo_server):
     geometry = settings_of(demo_server)["geometry"]
     visit(page, demo_server)

@@ -45,7 +45,7 @@ async def metrics(service: Running) -> PlainTextResponse:
 
 @router.get("/v1/params", tags=["Settings"], summary="The settings")
 async def params(service: Running) -> Settings:
-    """Those of the live source, which are also the defaults for new streams and uploads."""
+    """Those of the live source, which are also the defaults for new streams and uploads, except for `focus`."""
     return service.live.settings
 
 

@@ -26,9 +26,12 @@ def own_fields(query: Mapping[str, str], model: type[BaseModel]) -> dict[str, st
 
 
 def settings_in(query: Mapping[str, str], model: type[BaseModel], defaults: Settings, channels: int = 0) -> Settings:
-    """`defaults`, changed by the rest of the query. Their geometry is left out unless it is known to fit `channels`."""
-    if defaults.geometry and len(defaults.geometry) != channels:
-        defaults = defaults.changed(geometry=None)
+    """`defaults`, changed by the rest of the query. Their geometry is left out unless it is known to fit `channels`.
+
+    Their focus is always left out: it says where someone sits in the live source's room, and would mute another's.
+    """
+    fits = len(defaults.geometry or ()) == channels
+    defaults = defaults.changed(geometry=defaults.geometry if fits else None, focus=None)
     rest = {key: value for key, value in query.items() if key not in model.model_fields}
     return changed(defaults, from_text(rest))
 

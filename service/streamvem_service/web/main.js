@@ -5,6 +5,7 @@ import { Connection } from "./connection.js";
 import { loadDevices, showCapture } from "./devices.js";
 import { showDirection } from "./dial.js";
 import { forgetFile } from "./file.js";
+import "./focus.js";
 import { isListening, play, playGap, showPlayback, stopListening } from "./listen.js";
 import { showMicrophones } from "./microphones.js";
 import { showReadings } from "./readings.js";

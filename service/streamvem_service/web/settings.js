@@ -12,8 +12,10 @@ let schemaText = "";
 let controls = [];
 let settings = {};
 let changes = Promise.resolve();
+const watchers = [];
 
 export const currentSettings = () => settings;
+export const watchSettings = (watcher) => watchers.push(watcher);
 
 export function loadSettings() {
   return reportingTo(byId("settings-error"), async () => {
@@ -32,6 +34,7 @@ export function showSettings(latest) {
     control.shown = value;
     control.show(settings[control.field.name]);
   }
+  for (const watcher of watchers) watcher();
 }
 
 function build(schema) {
@@ -62,7 +65,7 @@ function makeControl(field) {
 }
 
 /** One at a time, so that the last change made is the one that stays. */
-function change(values, errorNode) {
+export function change(values, errorNode) {
   const send = async () => showSettings(await sendJson("PATCH", "v1/params", values));
   changes = changes.then(() => reportingTo(errorNode, send));
   return changes;
