@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.resample import resample
 from streamvem.dsp.stft import istft, stft
-from streamvem.limits import check_format
+from streamvem.limits import MAX_TALKERS, check_format
 from streamvem.priors.gaussians import Array
 from streamvem.priors.mixture import FRAMING, TalkerModel, speech_power
 from streamvem.priors.voice import RATE
@@ -16,11 +17,11 @@ from streamvem.samples import as_block, as_columns
 from streamvem.separation import rennie_updates as updates
 from streamvem.separation.rennie_updates import Observation, Phases, Prior, Sources
 
-MAX_TALKERS = 8
 ITERATIONS = 10
 
 _FRAMES_AT_ONCE = 32  # frames are independent, and this many stay in cache
 _LEAST_NOISE = 1e-8  # of a talker's power
+_LEAST_DOUBT = 0.02  # likewise
 
 
 def separate_with_models(
@@ -30,12 +31,13 @@ def separate_with_models(
     models: Sequence[TalkerModel],
     noise_power: float,
     start: ArrayLike | None = None,
-    iterations: int = ITERATIONS,
+    iterations: int | None = None,
 ) -> Floats:
     """(samples, microphones) to (samples, talkers), in the order of `models`, up to 8 kHz.
 
     `delays` is (talkers, microphones) in seconds. `noise_power` is the variance of each microphone's white noise.
     `start` is another separation's (samples, talkers), in the same order. Unset, a linear estimate is the start.
+    Unset, `iterations` is 10, or 1 with a `start`, since more pull a good one towards the model's own optimum.
     As in the paper, the talkers are taken to be equally loud, and to reach the microphones with no echo.
     """
     columns, lags, talkers = as_columns(audio), np.asarray(delays, float), len(models)
@@ -52,6 +54,8 @@ def separate_with_models(
         raise ValueError(f"noise_power must be a variance, 0 or more, not {noise_power}")
     if start is not None and as_columns(start).shape != (samples, talkers):
         raise ValueError(f"start must have the shape (samples, talkers), here {(samples, talkers)}")
+    if iterations is None:
+        iterations = ITERATIONS if start is None else 1
     if iterations < 1:
         raise ValueError(f"iterations must be 1 or more, not {iterations}")
 
@@ -69,8 +73,9 @@ def separate_with_models(
         z = _spectra(as_columns(start), sample_rate)
     for at in range(0, len(x), _FRAMES_AT_ONCE):
         frames = slice(at, at + _FRAMES_AT_ONCE)
-        observed = Observation.of(x[frames] / level, mixing, noise_power)
-        z[frames] = level * _infer(prior, observed, z[frames].swapaxes(0, 1) / level, iterations).swapaxes(0, 1)
+        observed, guess = Observation.of(x[frames] / level, mixing, noise_power), z[frames].swapaxes(0, 1) / level
+        chi = _first_classes(models, guess, noise_power)
+        z[frames] = level * _infer(prior, observed, chi, guess, iterations).swapaxes(0, 1)
     length = -(-samples * RATE // int(sample_rate)) + 1  # enough, however the two conversions round
     separated = np.stack([istft(talker, FRAMING, length) for talker in z.swapaxes(0, 1)], axis=1)
     return resample(np.pad(separated, ((0, length - len(separated)), (0, 0))), RATE, int(sample_rate))[:samples]
@@ -89,13 +94,18 @@ def _linear_filter(models: Sequence[TalkerModel], mixing: Array, noise_power: fl
     return np.asarray(cross @ np.linalg.inv(mixing @ cross + noise_power * np.eye(mixing.shape[1])))
 
 
-def _infer(prior: Prior, observed: Observation, start: Array, iterations: int) -> Array:
-    """The posterior means (talkers, frames, bins), from a first guess at them."""
+def _first_classes(models: Sequence[TalkerModel], start: Array, noise_power: float) -> Array:
+    """chi for a first guess (talkers, frames, bins), whose errors would rule out the right classes if taken as true."""
+    doubt = max(3 * noise_power, _LEAST_DOUBT)
+    blurred = [model.spectra._replace(variances=model.spectra.variances + doubt) for model in models]
+    return np.array([softmax(one.log_joint(abs(guess)), axis=1) for one, guess in zip(blurred, start, strict=True)])
+
+
+def _infer(prior: Prior, observed: Observation, chi: Array, start: Array, iterations: int) -> Array:
+    """The posterior means (talkers, frames, bins), from a first guess at them and at the classes."""
     sources = Sources(start, np.square(abs(start)), np.square(start))
-    turn = np.exp(1j * np.angle(start))
-    phases = Phases(turn, turn**2)
     for _ in range(iterations):
-        chi = updates.update_classes(prior, phases, sources)
         phases = Phases.of(updates.update_phases(prior, chi, sources), prior.turns)
         sources = updates.moments(*updates.update_sources(prior, chi, phases, observed))
+        chi = updates.update_classes(prior, phases, sources)
     return sources.mean

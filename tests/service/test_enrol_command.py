@@ -2,7 +2,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pytest
 import soundfile
 
 from streamvem.dsp.resample import resample
@@ -57,6 +56,7 @@ def test_the_separation_experiment_prints_its_table(streamvem, capsys):
     assert "in.wav: the test needs speech" in streamvem("paper-separation", "in.wav", "Low.wav")
     assert streamvem("paper-separation", "Low.wav", "High.wav") is None
     printed = capsys.readouterr().out
-    assert [float(gain) for gain in re.findall(r"(\d+\.\d) \|", printed)] == pytest.approx([22] * 3, abs=6)
+    from_linear, blind, from_blind = map(float, re.findall(r"(\d+\.\d) \|", printed))
+    assert 17 < min(from_linear, blind) <= from_blind < 32
     assert "2 of 2" in printed
     assert "The measures differ" in printed
