@@ -5,16 +5,21 @@ import json
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from streamvem import Settings
-from streamvem.settings import Focus
+from streamvem import SeparationSettings, Settings
+from streamvem.settings import ArraySettings, Focus
 from streamvem_service.options import Capture, Limits, Network, Outputs, Remote
 
+S = TypeVar("S", bound=ArraySettings)
+
 FILE_VERSION = 1
-_KEYS = {key for model in (Settings, Network, Limits, Capture, Outputs, Remote) for key in model.model_fields}
+_SETTINGS: dict[str, type[ArraySettings]] = {model.__name__: model for model in (Settings, SeparationSettings)}
+_KEYS = {
+    key for model in (*_SETTINGS.values(), Network, Limits, Capture, Outputs, Remote) for key in model.model_fields
+}
 
 
 def read_file(path: Path) -> dict[str, Any]:
@@ -46,12 +51,13 @@ def from_text(values: Mapping[str, str]) -> dict[str, Any]:
     return parsed
 
 
-def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+def changed(settings: S, changes: Mapping[str, Any]) -> S:
     """`Settings.changed` for names that a client chose, which need not be usable as keywords."""
-    if unknown := {key: value for key, value in changes.items() if key not in Settings.model_fields}:
-        Settings.model_validate(unknown)  # Raises the usual error.
+    if unknown := {key: value for key, value in changes.items() if key not in type(settings).model_fields}:
+        settings.model_validate(unknown)  # Raises the usual error.
     new = settings.changed(**changes)
-    new.check_focus()
+    if isinstance(new, Settings):
+        new.check_focus()
     return new
 
 
@@ -59,11 +65,12 @@ def problems(error: ValueError, given: Iterable[str] = ()) -> list[tuple[list[st
     """The field and the complaint for each thing wrong. One that spans fields goes to the first `given` it names."""
     found: list[tuple[list[str | int], str]] = [([], str(error))]
     if isinstance(error, ValidationError):
+        model = _SETTINGS.get(error.title)
         found = [
             (
                 list(item["loc"]),
-                f"Unknown name. {_hint(str(item['loc'][-1]), (Focus if item['loc'][1:] else Settings).model_fields)}"
-                if item["type"] == "extra_forbidden" and error.title == Settings.__name__
+                f"Unknown name. {_hint(str(item['loc'][-1]), (Focus if item['loc'][1:] else model).model_fields)}"
+                if item["type"] == "extra_forbidden" and model
                 else item["msg"].removeprefix("Value error, "),
             )
             for item in error.errors()

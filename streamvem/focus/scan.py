@@ -20,6 +20,7 @@ from streamvem.dsp.lanes import (
     abs2,
     complex_array,
     exp,
+    join,
     load,
     log,
     maximum,
@@ -38,6 +39,7 @@ from streamvem.vem.speech import energy, inner
 
 _EMPTY = 1e-6  # of the frame's mean power: a bin with less holds only dither
 _MOST_GAIN = 2.0
+_DEAD = 0.02  # of the mean level
 
 
 class Scan(NamedTuple):
@@ -50,6 +52,7 @@ class Scan(NamedTuple):
     gains: Floats  # (N,) what evens those out
     recent: RealArray  # (blocks,) power
     x: ComplexArray  # (1, N) scratch, like the rest
+    gap: ComplexArray  # (1, N)
     posterior: RealArray  # (D,)
     votes: RealArray  # (D,)
 
@@ -68,6 +71,7 @@ def new_scan(layout: Layout, hz: Floats, tuning: Tuning) -> Scan:
         gains=np.ones(microphones, np.float32),
         recent=real_array(blocks),
         x=complex_array(1, microphones),
+        gap=complex_array(1, microphones),
         posterior=real_array(count),
         votes=real_array(count),
     )
@@ -92,6 +96,23 @@ def _calibrate(scan: Scan, spectrum: Complexes, power: Floats, step: float) -> N
         scan.gains[n] = 1 / math.sqrt(max(scan.levels[n], 1 / _MOST_GAIN**2))
 
 
+@inlined
+def _take(scan: Scan, spectrum: Complexes, b: int) -> None:
+    """Put L^-1 x in `scan.x`, for one block. A dead microphone's zero is no evidence, so its axis is projected out."""
+    z, gap = scan.x[0], scan.gap[0]
+    for n in range(len(z)):
+        z[n] = load(spectrum[n], b * LANES) * scan.gains[n]
+    whiten(scan.root[b], scan.pivots[b], scan.x, scan.x)
+    for dead in range(len(z)):
+        if scan.levels[dead] < _DEAD:
+            for n in range(len(z)):
+                gap[n] = join(np.float32(n == dead), 0)
+            whiten(scan.root[b], scan.pivots[b], scan.gap, scan.gap)
+            along = inner(gap, z) / energy(gap)
+            for n in range(len(z)):
+                z[n] -= gap[n] * along
+
+
 @kernel
 def scan_frame(
     scan: Scan, tuning: Tuning, hop_seconds: float, frames: int, spectrum: Complexes, power: Floats, odds: Floats
@@ -100,7 +121,7 @@ def scan_frame(
 
     `odds` (bins,) gets ln p(x | inside) - ln p(x | outside).
     """
-    blocks, count, microphones = scan.looks.shape
+    blocks, count, _ = scan.looks.shape
     _calibrate(scan, spectrum, power, max(rate(hop_seconds, tuning.calibration), 1 / (frames + 1)))
     whole, floor, prior_inside, prior_outside = splat(0), np.float32(tuning.least_prior / count), 1e-9, 1e-9
     for b in range(blocks):
@@ -111,10 +132,8 @@ def scan_frame(
         prior_outside += (scan.prior[d] + floor) * (1 - scan.inside[d])
     empty, step = total(whole) * _EMPTY / len(power), rate(hop_seconds, tuning.onset_memory)
     for b in range(blocks):
+        _take(scan, spectrum, b)
         z = scan.x[0]
-        for n in range(microphones):
-            z[n] = load(spectrum[n], b * LANES) * scan.gains[n]
-        whiten(scan.root[b], scan.pivots[b], scan.x, scan.x)
         scale, best, inside, outside = 1 / (energy(z) + TINY), splat(0), splat(1e-15), splat(1e-15)
         for d in range(count):
             fit = abs2(inner(scan.looks[b, d], z)) * scale

@@ -8,6 +8,7 @@ from streamvem import Enhancer, enhance
 from streamvem.dsp.resample import resample
 from streamvem.evaluation.metrics import quality
 from streamvem.evaluation.studio import Studio, at_snr, ring, row
+from tests.benchmarks.cpu import cpu_seconds, feed
 from tests.benchmarks.suite import RATE, Suite, arguments
 from tests.harness.directions import directions
 from tests.harness.interference import sir_db
@@ -119,6 +120,18 @@ def turning(made, settings):
         print(f"  {start} to {stop} s after a turn: the new talker at {new:.1f} dB, the old one at {old:.1f} dB")
 
 
+def cost(suite):
+    """Microseconds for a block of 16 ms at 8 microphones, the least of many runs."""
+    case = CASES["8, ring of 80 mm"]
+    wanted, unwanted, noise, azimuth = next(scenes(suite, case, None))
+    blocks = np.ascontiguousarray(wanted.image + unwanted.image + noise).reshape(-1, 256, 8)
+    runs = [
+        [cpu_seconds(feed, Enhancer(8, RATE, geometry=case.array.tolist(), focus=f), blocks) for f in (None, azimuth)]
+        for _ in range(15)
+    ]
+    return 1e6 * np.min(runs, axis=0) / len(blocks)
+
+
 def main():
     args = arguments(__doc__, list(CASES))
     suite = Suite(args.speech, args.noise, SECONDS)
@@ -134,6 +147,7 @@ def main():
         print(f"prior={prior}")
         for measure in (one_talker, turning):
             measure(made, {"geometry": Case().array.tolist(), "prior": prior})
+    print("CPU for a block: {:.0f} us without a focus, {:.0f} us with one".format(*cost(suite)))
 
 
 if __name__ == "__main__":

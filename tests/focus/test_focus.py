@@ -82,8 +82,9 @@ def test_other_rates_and_batch_mode(rate, settings):
     assert_heard(resample(out[:, None], rate, RATE)[:, 0], *talkers()[:2])
 
 
-def test_microphones_of_unequal_gain():
-    assert_heard(enhance(mixture() * [1, 1.4, 0.7, 1.2], RATE, geometry=RING, focus=50), *talkers()[:2], 15)
+@pytest.mark.parametrize("gains", [[1, 1.4, 0.7, 1.2], [1, 1, 0, 1]])
+def test_unequal_and_dead_microphones(gains):
+    assert_heard(enhance(mixture() * gains, RATE, geometry=RING, focus=50), *talkers()[:2], 15)
 
 
 @pytest.mark.parametrize(

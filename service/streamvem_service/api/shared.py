@@ -7,7 +7,7 @@ from fastapi import Depends
 from fastapi.requests import HTTPConnection
 from pydantic import BaseModel
 
-from streamvem import Settings
+from streamvem import SeparationSettings, Settings
 from streamvem_service.config import changed, from_text
 from streamvem_service.service import Service
 
@@ -32,8 +32,16 @@ def settings_in(query: Mapping[str, str], model: type[BaseModel], defaults: Sett
     """
     fits = len(defaults.geometry or ()) == channels
     defaults = defaults.changed(geometry=defaults.geometry if fits else None, focus=None)
-    rest = {key: value for key, value in query.items() if key not in model.model_fields}
-    return changed(defaults, from_text(rest))
+    return changed(defaults, _rest(query, model))
+
+
+def separation_settings_in(query: Mapping[str, str], model: type[BaseModel]) -> SeparationSettings:
+    """Those in the rest of the query. None comes from the service, whose settings are those of another array."""
+    return changed(SeparationSettings(), _rest(query, model))
+
+
+def _rest(query: Mapping[str, str], model: type[BaseModel]) -> dict[str, Any]:
+    return from_text({key: value for key, value in query.items() if key not in model.model_fields})
 
 
 def openapi_fields(model: type[BaseModel]) -> dict[str, dict[str, Any]]:
