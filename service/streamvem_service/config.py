@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from streamvem import SeparationSettings, Settings
 from streamvem.settings import ArraySettings, Focus
@@ -16,10 +16,9 @@ from streamvem_service.options import Capture, Limits, Network, Outputs, Remote
 S = TypeVar("S", bound=ArraySettings)
 
 FILE_VERSION = 1
-_SETTINGS: dict[str, type[ArraySettings]] = {model.__name__: model for model in (Settings, SeparationSettings)}
-_KEYS = {
-    key for model in (*_SETTINGS.values(), Network, Limits, Capture, Outputs, Remote) for key in model.model_fields
-}
+_SETTINGS: dict[str, type[BaseModel]] = {model.__name__: model for model in (Settings, SeparationSettings)}
+_MODELS: list[type[BaseModel]] = [*_SETTINGS.values(), Network, Limits, Capture, Outputs, Remote]
+_KEYS = {key for model in _MODELS for key in model.model_fields}
 
 
 def read_file(path: Path) -> dict[str, Any]:
