@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from streamvem.separator import Separator
     from streamvem.settings import Settings
     from streamvem.status import Status
+    from streamvem.warm import warm_up_all
 
 __all__ = [
     "Enhancer",
@@ -30,12 +31,14 @@ __all__ = [
     "oracle",
     "separate",
     "warm_up",
+    "warm_up_all",
 ]
 
 _HOMES = {
     "Enhancer": "enhancer",
     "enhance": "recording",
     "warm_up": "enhancer",
+    "warm_up_all": "warm",
     "Posterior": "batch.posterior",
     "infer": "batch.systems",
     "oracle": "batch.systems",

@@ -1,4 +1,4 @@
-"""A small blocking client for the two websockets."""
+"""A small blocking client for the websockets."""
 
 import json
 import re
@@ -128,23 +128,10 @@ class Listener(_Socket):
         super().__init__(url, "/v1/listen", token, on_message, {"encoding": "pcm_f32le", **query})
 
 
-class RemoteEnhancer(_Socket):
-    """Enhances the caller's audio on the service. Other keywords are settings."""
+class _Sender(_Socket):
+    """A socket that answers the caller's own audio."""
 
-    def __init__(
-        self,
-        channels: int,
-        sample_rate: int,
-        url: str = DEFAULT_URL,
-        *,
-        token: str | None = None,
-        encoding: Encoding = "pcm_f32le",
-        on_message: Callable[[Message], object] | None = None,
-        **settings: Any,
-    ) -> None:
-        self._channels = channels
-        query = {"channels": channels, "sample_rate": sample_rate, "encoding": encoding, **settings}
-        super().__init__(url, "/v1/enhance", token, on_message, query)
+    _channels: int
 
     def send(self, block: ArrayLike) -> None:
         """Sends (samples, channels). It waits while the service is behind, so another thread must be reading."""
@@ -152,8 +139,7 @@ class RemoteEnhancer(_Socket):
         for start in range(0, len(data), _MESSAGE_BYTES):
             self._socket.send(data[start : start + _MESSAGE_BYTES])
 
-    def enhance(self, blocks: Iterable[ArrayLike]) -> Iterator[Samples]:
-        """Sends every block from a thread of its own, and yields the enhanced audio as it returns."""
+    def _answers(self, blocks: Iterable[ArrayLike]) -> Iterator[Samples]:
         failures: list[Exception] = []
 
         def send_all() -> None:
@@ -171,3 +157,53 @@ class RemoteEnhancer(_Socket):
         yield from self
         if failures:
             raise failures[0]
+
+
+class RemoteEnhancer(_Sender):
+    """Enhances the caller's audio on the service. Other keywords are settings."""
+
+    def __init__(
+        self,
+        channels: int,
+        sample_rate: int,
+        url: str = DEFAULT_URL,
+        *,
+        token: str | None = None,
+        encoding: Encoding = "pcm_f32le",
+        on_message: Callable[[Message], object] | None = None,
+        **settings: Any,
+    ) -> None:
+        self._channels = channels
+        query = {"channels": channels, "sample_rate": sample_rate, "encoding": encoding, **settings}
+        super().__init__(url, "/v1/enhance", token, on_message, query)
+
+    def enhance(self, blocks: Iterable[ArrayLike]) -> Iterator[Samples]:
+        """Sends every block from a thread of its own, and yields the enhanced audio as it returns."""
+        return self._answers(blocks)
+
+
+class RemoteSeparator(_Sender):
+    """Separates the talkers in the caller's audio on the service. Other keywords are settings of separation."""
+
+    def __init__(
+        self,
+        channels: int,
+        sample_rate: int,
+        talkers: int,
+        url: str = DEFAULT_URL,
+        *,
+        token: str | None = None,
+        encoding: Encoding = "pcm_f32le",
+        on_message: Callable[[Message], object] | None = None,
+        **settings: Any,
+    ) -> None:
+        self._channels = channels
+        query = {"channels": channels, "sample_rate": sample_rate, "talkers": talkers, "encoding": encoding, **settings}
+        super().__init__(url, "/v1/separate", token, on_message, query)
+
+    def __iter__(self) -> Iterator[Samples]:
+        return (block.reshape(len(block), -1) for block in super().__iter__())
+
+    def separate(self, blocks: Iterable[ArrayLike]) -> Iterator[Samples]:
+        """Sends every block from a thread of its own, and yields (samples, talkers) as they return."""
+        return self._answers(blocks)

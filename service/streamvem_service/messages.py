@@ -4,10 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from streamvem import Settings
+from streamvem import SeparationSettings, Settings
 from streamvem.dsp.pcm import Encoding
+from streamvem.separation.status import SeparatorStatus
 from streamvem_service.options import Options
-from streamvem_service.reports import CaptureStatus, StreamStatus
+from streamvem_service.reports import CaptureStatus, MicrophoneStatus, StreamStatus
 
 ErrorCode = Literal["bad_request", "idle", "too_large", "bad_message", "too_many", "internal", "shutting_down"]
 
@@ -38,7 +39,7 @@ class Ready(BaseModel):
     sample_rate: int
     channels: int
     encoding: Encoding
-    settings: Settings
+    settings: Settings | SeparationSettings
     latency_ms: float | None
 
 
@@ -46,7 +47,7 @@ class SettingsChanged(BaseModel):
     """The settings or the latency changed."""
 
     type: Literal["settings"] = "settings"
-    settings: Settings
+    settings: Settings | SeparationSettings
     latency_ms: float | None
 
 
@@ -60,6 +61,16 @@ class StatusReport(StreamStatus):
     """Sent at the interval that the client asked for."""
 
     type: Literal["status"] = "status"
+
+
+class SeparationReport(BaseModel):
+    """The `status` of a stream that is being separated. Its engine does not meter the microphones."""
+
+    type: Literal["status"] = "status"
+    engine: SeparatorStatus
+    microphones: list[MicrophoneStatus] = []
+    load: float
+    dropped_samples: int = 0
 
 
 class Gap(BaseModel):

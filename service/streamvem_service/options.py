@@ -1,17 +1,27 @@
 """The service's own options. As in `Settings`, each field is an option, a variable and a key in the file."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath, SecretStr, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FilePath, SecretStr, model_validator
 
 from streamvem.limits import MAX_CHANNELS, MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
+from streamvem.separation.settings import SeparationSettings, Talkers
 
 DEFAULT_PORT = 8000
 DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
 
 Channels = Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
 SampleRate = Annotated[int, Field(ge=MIN_SAMPLE_RATE, le=MAX_SAMPLE_RATE)]
+
+
+def parse_talkers(given: Any) -> Talkers:
+    """A number of talkers or `auto`, as someone typed it."""
+    text = str(given).strip().lower()
+    return SeparationSettings().outputs_for(int(text) if text.isdecimal() else text) or "auto"
+
+
+TalkerCount = Annotated[Talkers, BeforeValidator(parse_talkers)]
 
 
 def _fits_a_header(token: SecretStr) -> SecretStr:
@@ -49,9 +59,9 @@ class Network(Options):
 class Limits(Options):
     """How much the service takes on."""
 
-    max_streams: int = Field(128, ge=1, description="Most WS /v1/enhance streams at once.")
+    max_streams: int = Field(128, ge=1, description="Most streams being enhanced or separated at once.")
     max_listeners: int = Field(128, ge=1, description="Most listeners to the live audio at once.")
-    max_uploads: int = Field(8, ge=1, description="Most files being enhanced over HTTP at once.")
+    max_uploads: int = Field(8, ge=1, description="Most files being enhanced or separated over HTTP at once.")
     max_message_mb: float = Field(8, gt=0, le=1024, description="Largest websocket message, in MiB.")
     max_upload_mb: float = Field(2048, gt=0, le=2**20, description="Largest upload, in MiB.")
     max_upload_minutes: float = Field(240, gt=0, description="Longest upload once decoded, in minutes.")

@@ -54,6 +54,6 @@ class ServiceStatus(StreamStatus):
     reason: str | None = Field(description="Why it is not ready.")
     capture: CaptureStatus
     outputs: list[OutputStatus]
-    streams: int = Field(description="Open WS /v1/enhance streams.")
+    streams: int = Field(description="Streams being enhanced or separated.")
     listeners: int
     uploads: int

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import math
 import os
 import threading
 import time
@@ -14,6 +15,7 @@ from typing import Protocol
 
 from streamvem import Settings, warm_up
 from streamvem.audio.sinks import Sink
+from streamvem.warm import Part
 from streamvem_service.admission import Slots
 from streamvem_service.live.capture import LiveCapture
 from streamvem_service.live.outputs import Output
@@ -21,6 +23,7 @@ from streamvem_service.messages import StreamError
 from streamvem_service.metrics import Metrics
 from streamvem_service.options import Limits
 from streamvem_service.reports import ServiceStatus
+from streamvem_service.warmer import Warmer
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +62,7 @@ class Service:
         self.metrics = Metrics(self.status)
         self.engines = ThreadPoolExecutor(max(os.cpu_count() or 1, 2), "stream")
         self._started = asyncio.Event()
+        self._warmer = Warmer()
         self.closing = False
         self.stop_requested = False
         self.hurry = False
@@ -94,9 +98,12 @@ class Service:
         """Warms the engine and opens the source in the background, so that the probes answer meanwhile."""
         threading.Thread(target=self._start, args=(asyncio.get_running_loop(),), name="start", daemon=True).start()
 
-    async def wait_until_started(self) -> None:
-        """Holds an early client until the engine is warm."""
+    async def wait_until_started(self, part: Part | None = None) -> None:
+        """Holds an early client until the engine is warm, and with it the `part` that the client needs."""
         await self._started.wait()
+        if part:
+            self._warmer.hurry(part)
+            await _until(lambda: self.closing or part in self._warmer.warm, math.inf)
         if self.closing:
             raise StreamError("shutting_down", "The service is shutting down. Connect again.")
 
@@ -122,6 +129,7 @@ class Service:
         self.live.stop()
         for output in self._outputs:
             output.stop()
+        self._warmer.stop()
         self.engines.shutdown(cancel_futures=True)
 
     def _start(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -134,6 +142,7 @@ class Service:
                 self._open_source(self.live)
         except Exception as error:
             return self._fail(error)
+        self._warmer.start()
         with suppress(RuntimeError):  # The loop is gone if the service was stopped meanwhile.
             loop.call_soon_threadsafe(self._started.set)
         return logger.info("The engine is ready")

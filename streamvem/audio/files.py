@@ -25,6 +25,8 @@ _CODECS = {
     "mp3": ("mp3", "libmp3lame"),
     "m4a": ("ipod", "aac"),
 }
+# FLAC must name a loudspeaker for each channel. The usual layouts have a subwoofer, which players filter or drop.
+_FLAC_LAYOUTS = {3: "3.0", 6: "6.0", 7: "7.0", 8: "octagonal"}
 _BLOCK_VALUES = 2**18
 _LOSSY_BIT_RATE = 96_000
 
@@ -127,6 +129,8 @@ class AudioWriter:
         options = {"rf64": "auto", "flush_packets": "1"} if container == "wav" else {}
         self._container = av.open(file, "w", format=container, options=options)
         self._layout = f"{channels}c" if channels <= 2 or file_format == "flac" else f"{channels}C"
+        if file_format == "flac":
+            self._layout = _FLAC_LAYOUTS.get(channels, self._layout)
         self._stream = cast(av.AudioStream, self._container.add_stream(codec, rate=stored_rate, layout=self._layout))
         self._sample_rate = sample_rate
         self._encoding = encoding

@@ -45,6 +45,14 @@ def room_noise(samples, studio=STUDIO):
 
 
 @functools.cache
+def two_talkers(seconds=4):
+    """(mixture, wanted (talkers, samples)): two stretches of the voice, from 30 and 150 degrees."""
+    heard = [STUDIO.play(voice()[at * RATE :][: seconds * RATE], azimuth) for at, azimuth in ((0, 30), (6, 150))]
+    speech = heard[0].image + heard[1].image
+    return speech + at_snr(speech, room_noise(seconds * RATE), 30), np.array([each.image[:, 0] for each in heard])
+
+
+@functools.cache
 def noisy_scene(snr_db=5, seconds=5):
     """(mixture, wanted). Callers must not change them."""
     heard = STUDIO.play(np.resize(voice(), seconds * RATE), 60)

@@ -19,8 +19,8 @@ WEB = Path(__file__).parent.parent / "web"
 
 _DESCRIPTION = """Real-time speech enhancement for microphone arrays.
 
-OpenAPI cannot describe the two websockets, which `docs/protocol.md` does: `/v1/listen` sends the live audio, and
-`/v1/enhance` enhances a client's own."""
+OpenAPI cannot describe the websockets, which `docs/protocol.md` does: `/v1/listen` sends the live audio,
+`/v1/enhance` enhances a client's own, and `/v1/separate` separates the talkers in it."""
 
 
 def create_app(service: Service, token: str | None) -> FastAPI:
@@ -50,6 +50,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         app.include_router(router, dependencies=[bearer], responses=errors.documented(401, 403))
     app.add_api_websocket_route("/v1/listen", listen.listen_socket)
     app.add_api_websocket_route("/v1/enhance", stream.enhance_socket)
+    app.add_api_websocket_route("/v1/separate", stream.separate_socket)
     app.add_route("/", lambda _: FileResponse(WEB / "index.html"), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=WEB, check_dir=False))
     app.add_middleware(BodyLimit, limits=service.limits)

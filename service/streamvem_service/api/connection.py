@@ -1,4 +1,4 @@
-"""What both websockets share: reading and sending within the limits, and ending with a reason."""
+"""What the websockets share: reading and sending within the limits, and ending with a reason."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ _MAX_TEXT_CHARACTERS = 65536
 
 
 class SocketQuery(BaseModel):
-    """What both websockets take in the query."""
+    """What every websocket takes in the query."""
 
     encoding: Encoding = "pcm_s16le"
     status_interval_ms: int = Field(200, ge=0, le=3_600_000)

@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from streamvem_service.cli import demo, devices, enhance, enrol, evaluate, paper, serve, stream, train
+from streamvem_service.cli import demo, devices, enhance, enrol, evaluate, paper, separate, serve, stream, train
 from streamvem_service.cli.terminal import cause
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(enhance.enhance)
+app.command()(separate.separate)
 app.command()(stream.stream)
 app.command()(enrol.enrol)
 app.command()(evaluate.evaluate)

@@ -11,16 +11,22 @@ from pathlib import Path
 import typer
 from rich.markup import escape
 
-from streamvem_service.cli.file_job import FileJob, opened
+from streamvem_service.cli.file_job import Show
 from streamvem_service.cli.terminal import failure, printable, progress_bars
 
 logger = logging.getLogger(__name__)
 
+# Both take a source and its target. `Results` are the files that the work may write there.
+Work = Callable[[Path, Path, Show], None]
+Results = Callable[[Path, Path], list[Path]]
 
-def run_all(targets: Mapping[Path, Path], work: Callable[[FileJob], None], jobs: int, overwrite: bool) -> None:
+
+def run_all(
+    targets: Mapping[Path, Path], work: Work, jobs: int, overwrite: bool, results: Results = lambda _, target: [target]
+) -> None:
     """Does the work for each source that has no result yet. One that fails is named, and makes the exit status 1."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    run, counts = _Run(targets, work, overwrite), Counter[str]()
+    run, counts = _Run(targets, work, overwrite, results), Counter[str]()
     verbose, progress = logger.isEnabledFor(logging.INFO), run.progress
     overall = progress.add_task(f"{len(targets)} files", total=len(targets))
     # Threads, since the kernels and the codecs release the GIL, and so the engine is loaded only once.
@@ -47,22 +53,22 @@ def run_all(targets: Mapping[Path, Path], work: Callable[[FileJob], None], jobs:
 
 
 class _Run:
-    def __init__(self, targets: Mapping[Path, Path], work: Callable[[FileJob], None], overwrite: bool) -> None:
+    def __init__(self, targets: Mapping[Path, Path], work: Work, overwrite: bool, results: Results) -> None:
         self.progress = progress_bars()
         self.stopped = threading.Event()
-        self._targets, self._work, self._overwrite = targets, work, overwrite
+        self._targets, self._work, self._overwrite, self._results = targets, work, overwrite, results
         self._inputs = set(map(_identity, targets)) - {None}
 
     def one(self, source: Path) -> str:
         target = self._targets[source]
-        if _identity(target) in self._inputs:
-            raise ValueError(f"its result would be {target}, an input, which is never replaced. Choose another folder.")
+        existing = [path for path in self._results(source, target) if path.is_file()]
+        if clash := next((path for path in existing if _identity(path) in self._inputs), None):
+            raise ValueError(f"its result would be {clash}, an input, which is never replaced. Choose another folder.")
         changed = source.stat().st_mtime
-        if target.is_file() and not self._overwrite:
-            if changed > target.stat().st_mtime:
+        if existing and not self._overwrite:
+            if changed > existing[0].stat().st_mtime:
                 self.progress.console.print(printable(f"Warning: {source} is newer than its result, which is kept."))
             return "skipped"
-        target.parent.mkdir(parents=True, exist_ok=True)
         task = self.progress.add_task(escape(printable(source.name)), total=None)
 
         def show(samples: int, total: int | None) -> None:
@@ -71,8 +77,7 @@ class _Run:
             self.progress.update(task, advance=samples, total=total)
 
         try:
-            with opened(source, target, self._overwrite, show) as job:
-                self._work(job)
+            self._work(source, target, show)
         finally:
             self.progress.remove_task(task)
         return "done"

@@ -4,7 +4,7 @@ import glob
 import itertools
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from streamvem_service.cli.terminal import cause
@@ -29,7 +29,13 @@ def files_in(folder: Path, suffixes: frozenset[str] = AUDIO_SUFFIXES) -> list[Pa
     return sorted(found)
 
 
-def plan(sources: Sequence[Path], out: Path, file_format: str | None) -> dict[Path, Path]:
+def check_is_folder(out: Path) -> None:
+    """It need not exist yet."""
+    if not out.is_dir() and (out.exists() or out.suffix.lower() in AUDIO_SUFFIXES):
+        raise ValueError(f"{out} names a file, but several results need a folder. End the command with one.")
+
+
+def plan(sources: Sequence[Path], out: Path, rename: Callable[[Path], Path]) -> dict[Path, Path]:
     """Each recording's result, at the same place under `out` as it has under the folder that holds all sources."""
     bases = [_base(source).resolve() for source in sources]
     root, results = Path(os.path.commonpath(bases)), out.resolve()
@@ -44,7 +50,7 @@ def plan(sources: Sequence[Path], out: Path, file_format: str | None) -> dict[Pa
             raise ValueError(f"{source} has no recordings. Only names that end like audio, such as .wav, are taken.")
         places |= found
     taken: set[str] = set()
-    return {places[at]: _unused(out / _renamed(at.relative_to(root), file_format), taken) for at in sorted(places)}
+    return {places[at]: _unused(out / rename(at.relative_to(root)), taken) for at in sorted(places)}
 
 
 def _has_wildcard(name: object) -> bool:
@@ -73,10 +79,15 @@ def _expand(source: Path) -> Iterator[Path]:
             yield path
 
 
-def _renamed(path: Path, file_format: str | None) -> Path:
+def renamed(path: Path, file_format: str | None) -> Path:
     """A new suffix is added to the old, so that a.wav and a.flac stay apart whichever of them a run finds."""
     kept = [f".{file_format}"] if file_format else [".wav", ".flac"]
     return path if path.suffix.lower() in kept else path.with_name(path.name + kept[0])
+
+
+def subfolder_for(path: Path) -> Path:
+    """Only a WAV loses its suffix, so that a.wav and a.flac stay apart whichever of them a run finds."""
+    return path.with_suffix("") if path.suffix.lower() == ".wav" and not path.name.startswith(".") else path
 
 
 def _unused(path: Path, taken: set[str]) -> Path:

@@ -1,5 +1,6 @@
 """Telling the user about files, whatever their names hold."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from streamvem_service.config import describe
@@ -32,4 +33,5 @@ def progress_bars() -> "Progress":
     from rich.progress import Progress
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    return Progress(console=console, disable=not console.is_terminal)
+    # Rich would otherwise move what is printed for a pipe to the terminal.
+    return Progress(console=console, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty())

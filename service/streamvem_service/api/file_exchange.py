@@ -1,0 +1,155 @@
+"""What the routes that take a file and return one share: the slot, the limits, hanging up and the reply."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO, Annotated, Any, TypeVar
+
+from fastapi import Depends, Request
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
+
+from streamvem.audio.files import AudioFileError, AudioReader, FileFormat, open_audio
+from streamvem.dsp.pcm import Encoding
+from streamvem.warm import Part
+from streamvem_service.api.errors import bad_values, documented
+from streamvem_service.api.shared import Running, openapi_fields
+from streamvem_service.messages import StreamError
+from streamvem_service.service import Service
+
+T = TypeVar("T")
+Work = Callable[[AudioReader, IO[bytes], Callable[[int], None]], T]
+
+BINARY = {"type": "string", "format": "binary"}
+_MEDIA_TYPES = {
+    "wav": "audio/wav",
+    "flac": "audio/flac",
+    "ogg": "audio/ogg",
+    "opus": "audio/ogg",
+    "mp3": "audio/mpeg",
+    "m4a": "audio/mp4",
+}
+_PIECE_BYTES = 2**20
+
+
+class UploadQuery(BaseModel):
+    """The result's format. Any setting may be in the query too."""
+
+    format: FileFormat = Field("wav", description="The result's file format.")
+    encoding: Encoding | None = Field(None, description="For WAV and FLAC. Unset, it keeps the upload's precision.")
+
+
+def route_options(
+    query: Iterable[type[BaseModel]], formats: Iterable[str], success: Mapping[str, Any], **form_fields: Any
+) -> dict[str, Any]:
+    """The keywords that describe such a route to OpenAPI."""
+    form = {"type": "object", "properties": {"file": BINARY, **form_fields}, "required": ["file"]}
+    return {
+        "tags": ["Audio"],
+        "response_class": StreamingResponse,
+        "responses": {
+            200: {**success, "content": {_MEDIA_TYPES[name]: {} for name in formats}},
+            **documented(400, 408, 413, 415, 422, 429, 503),
+        },
+        "openapi_extra": {
+            "parameters": [
+                {"name": name, "in": "query", "description": schema.get("description", ""), "schema": schema}
+                for model in query
+                for name, schema in openapi_fields(model).items()
+            ],
+            "requestBody": {
+                "required": True,
+                "content": {"application/octet-stream": {"schema": BINARY}, "multipart/form-data": {"schema": form}},
+            },
+        },
+    }
+
+
+class FileExchange:
+    """One request: `receive`, `run`, then `reply`."""
+
+    _source: IO[bytes]
+
+    def __init__(self, request: Request, service: Service, resources: AsyncExitStack) -> None:
+        self._request, self._service, self._resources = request, service, resources
+        self._result = resources.enter_context(TemporaryFile())  # noqa: SIM115
+        self._abandoned = threading.Event()
+
+    async def receive(self, extra: str | None = None, most_extras: int = 0) -> list[UploadFile]:
+        """Takes the recording, as the body or in a form. Returns the form's files in the field `extra`."""
+        if not self._request.headers.get("content-type", "").startswith("multipart/form-data"):
+            self._source = self._resources.enter_context(TemporaryFile())  # noqa: SIM115
+            async for piece in self._request.stream():
+                await asyncio.to_thread(self._source.write, piece)
+            self._source.seek(0)
+            return []
+        form = await self._resources.enter_async_context(self._request.form(max_files=1 + most_extras, max_fields=0))
+        files = [(name, file) for name, file in form.multi_items() if isinstance(file, UploadFile)]
+        recordings = [file for name, file in files if name != extra]
+        if not recordings:
+            raise AudioFileError("The form has no file. Send one, or send the audio as the whole body.")
+        if len(recordings) > 1:
+            raise AudioFileError(f"The form has several recordings. Send one as `file`, and the rest as `{extra}`.")
+        self._source = recordings[0].file
+        return [file for name, file in files if name == extra]
+
+    async def run(self, work: Work[T], kernels: Part | None) -> T:
+        """Calls `work` on a thread, with the recording, the result's file and a function to call for each block."""
+        await self._service.wait_until_started(kernels)
+        # The body is complete, so the only message left is that the client has gone.
+        disconnect = asyncio.ensure_future(self._request.receive())
+        disconnect.add_done_callback(lambda _: self._abandoned.set())
+        try:
+            with bad_values("query", self._request.query_params):
+                return await asyncio.to_thread(self._within_limits, work)
+        finally:
+            disconnect.cancel()
+
+    def reply(self, stem: str, file_format: str, headers: Mapping[str, str] | None = None) -> StreamingResponse:
+        headers = {
+            "Content-Length": str(self._result.seek(0, 2)),
+            "Content-Disposition": f'attachment; filename="{stem}.{file_format}"',
+            **(headers or {}),
+        }
+        self._result.seek(0)
+        pieces = iter(partial(self._result.read, _PIECE_BYTES), b"")
+        return StreamingResponse(pieces, 200, headers, _MEDIA_TYPES[file_format])
+
+    def _within_limits(self, work: Work[T]) -> T:
+        service, done = self._service, 0
+        minutes = service.limits.max_upload_minutes
+
+        def check_length(samples: int) -> None:
+            if samples > 60 * minutes * reader.sample_rate:
+                raise StreamError(
+                    "too_large", f"The upload is over {minutes:g} minutes long. Split it, or raise max_upload_minutes."
+                )
+
+        def on_block(samples: int) -> None:
+            nonlocal done
+            done += samples
+            service.metrics.uploaded_seconds.inc(samples / reader.sample_rate)
+            check_length(done)
+            if self._abandoned.is_set():
+                raise ClientDisconnect
+            if service.closing:
+                raise StreamError("shutting_down", "The service shut down before it finished. Send the file again.")
+
+        with open_audio(self._source, "The upload") as reader:
+            check_length(reader.expected_samples or 0)
+            return work(reader, self._result, on_block)
+
+
+async def _exchange(request: Request, service: Running) -> AsyncIterator[FileExchange]:
+    """Holds a slot and the temporary files until the response has been sent."""
+    async with AsyncExitStack() as stack:
+        stack.enter_context(service.uploads.take())
+        yield FileExchange(request, service, stack)
+
+
+Exchange = Annotated[FileExchange, Depends(_exchange)]

@@ -1,0 +1,74 @@
+"""`streamvem separate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamvem import SeparationSettings
+from streamvem_service.cli.file_job import (
+    Formats,
+    Jobs,
+    OutputEncoding,
+    Overwrite,
+    Show,
+    Sources,
+    collect_rarely,
+    progress_of,
+)
+from streamvem_service.cli.folders import check_is_folder, is_many, plan, subfolder_for
+from streamvem_service.cli.model_options import model_options
+from streamvem_service.options import parse_talkers
+
+Folder = Annotated[
+    Path, typer.Argument(metavar="OUTDIR", help="The folder for the results. Several recordings get a subfolder each.")
+]
+Count = Annotated[str, typer.Option(metavar="N|auto", help="How many people speak. `auto` counts them.")]
+Models = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--model", metavar="FILE", help="A talker's model from `streamvem enrol`, to name their file. Repeat it."
+    ),
+]
+Format = Annotated[
+    Formats | None, typer.Option("--format", help="Of the results. Unset, FLAC stays FLAC and the rest becomes WAV.")
+]
+
+
+@model_options
+def separate(
+    sources: Sources,
+    out: Folder,
+    settings: SeparationSettings,
+    talkers: Count = "auto",
+    models: Models = None,
+    overwrite: Overwrite = False,
+    encoding: OutputEncoding = None,
+    file_format: Format = None,
+    jobs: Jobs = 1,
+) -> None:
+    """Separate the talkers in a recording, or in folders of them. Each talker gets a mono file."""
+    count = parse_talkers(talkers)
+    settings.outputs_for(count)
+    check_is_folder(out)
+    collect_rarely()
+
+    from streamvem import TalkerModel
+    from streamvem_service.cli.folder_job import run_all
+    from streamvem_service.cli.talker_files import TalkerFiles, described, strangers
+
+    files = TalkerFiles(count, [*map(TalkerModel.load, models or ())], settings, file_format, encoding, overwrite)
+
+    def work(source: Path, folder: Path, show: Show) -> None:
+        results = files.write(source, folder, show)
+        # In one write, so that the lines of several jobs stay apart.
+        print("".join(f"{described(*result)}\n" for result in results.items()), end="", flush=True)
+        if warning := strangers(source, folder, list(results)):
+            print(warning, file=sys.stderr)
+
+    with files.leaving_no_empty_folders():
+        if len(sources) > 1 or is_many(sources[0]):
+            return run_all(plan(sources, out, subfolder_for), work, jobs, overwrite, files.possible)
+        with progress_of(sources[0]) as show:
+            return work(sources[0], out, show)

@@ -1,0 +1,102 @@
+"""Writing a recording's talkers into a folder, one file each."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from streamvem import SeparationSettings, TalkerModel
+from streamvem.audio.files import AudioWriter, FileFormat, atomic_file, open_audio
+from streamvem.dsp.pcm import Encoding
+from streamvem.limits import MAX_TALKERS
+from streamvem.separation.settings import Talkers
+from streamvem.separation.status import Talker
+from streamvem_service.cli.file_job import Show, _check_target
+from streamvem_service.cli.folders import AUDIO_SUFFIXES
+from streamvem_service.cli.terminal import printable
+from streamvem_service.separate_file import separated
+
+
+@dataclass(frozen=True)
+class TalkerFiles:
+    """One command's way of separating, for any number of recordings and threads."""
+
+    talkers: Talkers
+    models: Sequence[TalkerModel]
+    settings: SeparationSettings
+    file_format: FileFormat | None
+    encoding: Encoding | None
+    overwrite: bool
+    _new_folders: set[Path] = field(default_factory=set)
+
+    def possible(self, source: Path, folder: Path) -> list[Path]:
+        """The files that a recording may give, as far as that is known before the work."""
+        numbers = range(len(self.models), self.settings.outputs_for(self.talkers) or MAX_TALKERS)
+        names = [*(model.name for model in self.models), *(f"talker{number + 1}" for number in numbers)]
+        return [folder / f"{name}.{self._format(source)}" for name in names]
+
+    def write(self, source: Path, folder: Path, show: Show) -> dict[Path, Talker]:
+        """No file appears until all are complete."""
+        with open_audio(source) as reader, ExitStack() as stack:
+            self._check(source, self.possible(source, folder))
+            self._new_folders.update(path for path in (folder, *folder.parents) if not path.exists())
+            folder.mkdir(parents=True, exist_ok=True)
+
+            def on_block(samples: int) -> None:
+                show(samples, reader.expected_samples)
+
+            on_block(0)
+            work = separated(reader, self.talkers, self.models, self.settings, on_block, folder)
+            talkers, blocks = stack.enter_context(work)
+            file_format, encoding = self._format(source), self.encoding or reader.encoding
+            targets = [folder / f"{talker.name}.{file_format}" for talker in talkers]
+            files = [stack.enter_context(atomic_file(target)) for target in targets]
+            with ExitStack() as writing:
+                writers = [
+                    writing.enter_context(closing(AudioWriter(file, file_format, reader.sample_rate, 1, encoding)))
+                    for file in files
+                ]
+                for block in blocks:
+                    for writer, column in zip(writers, block.T, strict=True):
+                        writer.write(column)
+            for file in files:
+                file.flush()  # A full disk must show before the first file is replaced.
+            self._check(source, targets)  # A long job gives others time to make one.
+        return dict(zip(targets, talkers, strict=True))
+
+    @contextmanager
+    def leaving_no_empty_folders(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            for folder in sorted(self._new_folders, reverse=True):
+                with suppress(OSError):
+                    folder.rmdir()
+
+    def _format(self, source: Path) -> FileFormat:
+        return self.file_format or ("flac" if source.suffix.lower() == ".flac" else "wav")
+
+    def _check(self, source: Path, targets: Sequence[Path]) -> None:
+        for target in targets:
+            _check_target(source, target, self.overwrite)
+
+
+def described(path: Path, talker: Talker) -> str:
+    """One line on where a result's talker is."""
+    if talker.delays_s is None:
+        return printable(f"{path}: no talker was found for it")
+    delays = " ".join("-" if delay is None else f"{1000 * delay:z.3f}" for delay in talker.delays_s)
+    azimuth = "" if talker.azimuth_deg is None else f"azimuth {round(talker.azimuth_deg) % 360} degrees, "
+    return printable(f"{path}: {azimuth}delays {delays} ms")
+
+
+def strangers(source: Path, folder: Path, results: Sequence[Path]) -> str | None:
+    """A warning of audio beside the results, which could pass for a talker of this run."""
+    others = [
+        path.name
+        for path in sorted(folder.iterdir(), key=lambda path: (not path.name.startswith("talker"), path))
+        if path.suffix.lower() in AUDIO_SUFFIXES and path.is_file() and not any(map(path.samefile, [source, *results]))
+    ]
+    more = f" and {len(others) - MAX_TALKERS} more" if len(others) > MAX_TALKERS else ""
+    listed = ", ".join(others[:MAX_TALKERS]) + more
+    return printable(f"Warning: {folder} also holds audio that is not from this run: {listed}") if others else None

@@ -1,0 +1,50 @@
+"""Separating a recording block by block, for the command line and HTTP alike."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from streamvem import SeparationSettings, TalkerModel
+from streamvem.audio.files import AudioReader
+from streamvem.dsp.pcm import Samples
+from streamvem.separation.settings import Talkers
+from streamvem.separation.status import Talker
+
+
+@contextmanager
+def separated(
+    reader: AudioReader,
+    talkers: Talkers,
+    models: Sequence[TalkerModel],
+    settings: SeparationSettings,
+    on_block: Callable[[int], None],
+    folder: Path | None = None,
+) -> Iterator[tuple[list[Talker], Iterator[Samples]]]:
+    """Who was found, and their audio in blocks of (samples, talkers), which waits in unnamed files in `folder`.
+
+    `on_block` gets the length of each block that is read, and 0 during the other steps. It may raise to stop.
+    """
+    from streamvem import Separation  # The service need not wait for this import to be ready.
+
+    if settings.mode == "live" and settings.outputs_for(talkers) is None:
+        raise ValueError("mode=live cannot count the talkers: give their number, or set mode=batch")
+
+    def blocks() -> Iterator[Samples]:
+        for block in separation.blocks():
+            on_block(0)
+            yield block
+
+    with Separation(
+        reader.channels,
+        reader.sample_rate,
+        talkers,
+        models,
+        pulse=lambda: on_block(0),
+        store=lambda: TemporaryFile(dir=folder),
+        **settings.model_dump(),
+    ) as separation:
+        for block in reader.blocks():
+            separation.add(block)
+            on_block(len(block))
+        yield separation.finish(), blocks()
