@@ -4,11 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.fft
-from numpy.typing import NDArray
 
+from streamvem.dsp.band import Band, new_band, take
 from streamvem.dsp.compiled import Handle, entry_kernel, handle, kernel
-from streamvem.dsp.lanes import LANES, Complexes, Floats, abs2, aligned_zeros, load, splat, store, total
+from streamvem.dsp.lanes import LANES, Complexes, Floats, abs2, load, splat, store, total
 from streamvem.dsp.stft import Framing
 from streamvem.focus.odds import Odds, adopt_odds, aim, narrow_expected, narrow_refined, new_odds, no_odds
 from streamvem.priors.blind import BLIND
@@ -21,22 +20,8 @@ from streamvem.vem.evidence import TINY, Evidence, Verdict, new_evidence, new_ve
 from streamvem.vem.window import Window, admit, adopt, forget, infer, new_window, retire, unsettle
 
 PRIORS: dict[str, Prior[Any]] = {"blind": BLIND, "learned": LEARNED}
-MODELLED_HZ = 8000
-SILENCE = 1e-18  # a frame with less mean power teaches nothing
-DITHER = 1e-5  # of the frame's level: keeps dead channels and empty bands out of the singular and the denormal
 # Shares of the bare beam and the bare microphone. A little of the beam hides the filter's artefacts from recognisers.
 _BLENDS = {"listen": (0.0, 0.0), "asr": (0.1, 0.0), "bypass": (0.0, 1.0)}
-
-
-class Band(NamedTuple):
-    """The bins that the model covers: from the first above 0 Hz to about 8 kHz."""
-
-    spectrum: Complexes  # (N, bins) the newest frame
-    offset_leak: Complexes  # (bins,) what a constant adds to each bin, over what it adds at 0 Hz
-    dither: Complexes  # (N, bins)
-    raw: Complexes  # (lag + 1, all bins) a ring of the reference microphone's frames
-    clean: Complexes  # (bins,) the frame being emitted
-    frames: NDArray[np.int64]  # (1,) frames so far
 
 
 class State(NamedTuple):
@@ -48,31 +33,6 @@ class State(NamedTuple):
     emitted: Evidence
     verdict: Verdict
     heard: Floats  # running speech presence, speech power and noise power
-
-
-@kernel
-def _take(band: Band, spectra: Complexes, reference: int) -> bool:
-    """Copy one frame (N, all bins) into the band, without its constant offset. Returns whether it is audible."""
-    microphones, bins = band.spectrum.shape
-    raw, power = band.raw[band.frames[0] % len(band.raw)], splat(0)
-    for k in range(len(raw)):
-        raw[k] = spectra[reference, k]
-    for n in range(microphones):
-        row, source, offset = band.spectrum[n], spectra[n, 1:], spectra[n, 0].real
-        whole = min(bins, len(source)) // LANES * LANES
-        for k in range(whole, bins):
-            row[k] = source[k] if k < len(source) else 0
-        for k in range(0, bins, LANES):
-            x = load(source if k < whole else row, k) - load(band.offset_leak, k) * offset
-            power += abs2(x)
-            store(row, k, x)
-    level = total(power) / band.spectrum.size
-    audible = level > SILENCE
-    kept, dither = splat(np.float32(audible)), splat(math.sqrt(level) * DITHER)
-    for k in range(0, band.spectrum.size, LANES):
-        store(band.spectrum, k, (load(band.spectrum, k) + load(band.dither, k) * dither) * kept)
-    band.frames[0] += 1
-    return bool(audible)
 
 
 @kernel
@@ -137,7 +97,7 @@ def _run(
     """
     band, window, prior, odds, newest, emitted, verdict, heard = engine.state
     for j in range(len(spectra)):
-        audible = _take(band, spectra[j], window.reference)
+        audible = take(band, spectra[j], window.reference)
         admit(window, band.spectrum, audible, newest)
         expect(prior, newest, verdict)
         if focused:
@@ -153,22 +113,6 @@ def _run(
     return -1
 
 
-def _new_band(framing: Framing, channels: int, bins: int, lag: int) -> Band:
-    band = Band(
-        spectrum=aligned_zeros((channels, bins), np.complex64),
-        offset_leak=aligned_zeros(bins, np.complex64),
-        dither=aligned_zeros((channels, bins), np.complex64),
-        raw=aligned_zeros((lag + 1, framing.bins), np.complex64),
-        clean=aligned_zeros(bins, np.complex64),
-        frames=np.zeros(1, np.int64),
-    )
-    constant = scipy.fft.rfft(framing.window.astype(float))
-    leak = constant[1 : bins + 1] / constant[0]
-    band.offset_leak[: len(leak)] = leak
-    band.dither[:] = np.exp(2j * np.pi * np.random.default_rng(0).random((channels, bins)))
-    return band
-
-
 def _sector_of(settings: Settings) -> Sector | None:
     focus = settings.focus
     if focus and focus.width_deg < 360 and settings.geometry and (layout := layout_of(settings.geometry)):
@@ -180,12 +124,12 @@ class Engine:
     """Enhances one stream of STFT frames. `sector` is None while it hears all around."""
 
     def __init__(self, framing: Framing, channels: int, settings: Settings, prior: Prior[Any] | None = None) -> None:
-        bins = LANES * math.ceil(MODELLED_HZ / framing.bin_hz / LANES - 0.4)
-        lag, hop_seconds = settings.lag, framing.hop_seconds
+        band = new_band(framing, channels, settings.lag)
+        bins, lag, hop_seconds = len(band.clean), settings.lag, framing.hop_seconds
         self._prior = prior or PRIORS[settings.prior]
         length = max(settings.buffer_frames, lag + 1)
         self.state = State(
-            band=_new_band(framing, channels, bins, lag),
+            band=band,
             window=new_window(channels, bins, length, lag, settings.reference, hop_seconds, self._prior.model),
             prior=self._prior.start(bins, lag, hop_seconds),
             odds=no_odds(),

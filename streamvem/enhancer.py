@@ -1,6 +1,5 @@
 """`Enhancer`, for a stream."""
 
-import math
 import typing
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from streamvem.dsp.lanes import Floats
 from streamvem.limits import check_format
 from streamvem.pipeline import NO_SAMPLES, Pipeline
-from streamvem.samples import as_block
+from streamvem.samples import as_block, decibels, fade_out
 from streamvem.settings import Settings
 from streamvem.status import Status
 from streamvem.talker import direction_of
@@ -18,10 +17,6 @@ from streamvem.talker import direction_of
 # Changing any other setting takes a new pipeline.
 _TUNABLE = {"iterations", "output", "max_attenuation_db", "geometry", "focus"}
 _LONGEST_FADE_SECONDS = 0.032
-
-
-def _decibels(power: float) -> float:
-    return 10 * math.log10(max(power, 1e-12))
 
 
 def require_live(settings: Settings) -> Settings:
@@ -86,7 +81,7 @@ class Enhancer:
             meters = [meter.copy() for meter in old.analysis.meters]
             self._replace_pipeline(new)
             self._fading = self._blend(old.drain())[: int(_LONGEST_FADE_SECONDS * self.sample_rate)]
-            self._fade = np.cos(np.linspace(0, np.pi / 2, len(self._fading), dtype=np.float32)) ** 2
+            self._fade = fade_out(len(self._fading))
             self._held = np.concatenate([self._held, self._blend(self._pipeline.process(unanswered))])
             self._pipeline.set_meters(meters)
             self._in_transition = True
@@ -105,8 +100,8 @@ class Enhancer:
             samples_in=self._samples_in,
             samples_out=self._samples_out,
             latency_ms=self.latency_ms,
-            input_db=[_decibels(power) for power in meters.power.tolist()],
-            output_db=_decibels(float(self._pipeline.synthesis.power[0])),
+            input_db=[decibels(power) for power in meters.power.tolist()],
+            output_db=decibels(float(self._pipeline.synthesis.power[0])),
             speech_presence=engine.speech_presence,
             snr_db=engine.snr_db,
             drift=engine.drift,

@@ -1,5 +1,7 @@
 """Audio as callers pass it, made into the one form that the engine takes."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -31,6 +33,17 @@ def as_block(audio: ArrayLike, channels: int) -> NDArray[np.float32]:
     if array.dtype.kind == "i" and array.dtype.itemsize in (2, 4):
         return array.astype(np.float32, order="C") * np.float32(2.0 ** (1 - 8 * array.dtype.itemsize))
     raise TypeError(f"audio must be float (full scale 1.0), int16 or int32, not {array.dtype}: convert it first")
+
+
+def decibels(power: float) -> float:
+    """In dBFS, where -120 is silence."""
+    return 10 * math.log10(max(power, 1e-12))
+
+
+def made_safe(audio: NDArray[np.float32], loudest: float) -> NDArray[np.float32]:
+    """A copy with zeros for NaN and infinity, and nothing beyond `loudest`."""
+    safe = np.nan_to_num(audio, posinf=0, neginf=0)
+    return safe.clip(-loudest, loudest, out=safe)
 
 
 def fade_out(samples: int) -> NDArray[np.float32]:

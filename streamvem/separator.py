@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import Analysis, Framing, Synthesis
-from streamvem.enhancer import _decibels
 from streamvem.limits import check_format
-from streamvem.samples import as_block
+from streamvem.samples import as_block, decibels
 from streamvem.separation.live import LiveEngine
 from streamvem.separation.roster import Roster
 from streamvem.separation.settings import SeparationSettings, Talkers
@@ -87,7 +86,7 @@ class Separator:
             samples_in=self._samples_in,
             samples_out=self._samples_out,
             latency_ms=self.latency_ms,
-            output_db=[_decibels(float(synthesis.power[0])) for synthesis in self._syntheses],
+            output_db=[decibels(float(synthesis.power[0])) for synthesis in self._syntheses],
             talkers=self._roster.talkers(),
         )
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from streamvem.dsp.band import DITHER, MODELLED_HZ
 from streamvem.dsp.lanes import LANES, Floats
 from streamvem.dsp.stft import Framing, istft, stft
-from streamvem.engine import DITHER, MODELLED_HZ
 from streamvem.settings import Settings
 from streamvem.vem.inference import Array
 

@@ -14,7 +14,7 @@ from streamvem.batch.spectra import Spectra
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import LOUDEST
 from streamvem.limits import check_format
-from streamvem.samples import as_block, as_columns
+from streamvem.samples import as_block, as_columns, made_safe
 from streamvem.settings import Settings
 from streamvem.spatial.geometry import diffuse_coherence
 from streamvem.vem import starts
@@ -45,8 +45,7 @@ def _made_safe(audio: ArrayLike) -> Floats:
     columns = as_columns(audio)
     if not len(columns):
         raise ValueError("the audio is empty, so there is nothing to infer: give at least one sample")
-    safe: Floats = np.nan_to_num(as_block(columns, columns.shape[1]), posinf=0, neginf=0)
-    return safe.clip(-LOUDEST, LOUDEST, out=safe)
+    return made_safe(as_block(columns, columns.shape[1]), LOUDEST)
 
 
 def _positions(settings: Settings) -> Array | None:

@@ -33,7 +33,8 @@ from streamvem.vem.speech import energy
 
 _LOADING = 1e-5
 _RAREST = 1e-3  # no source's prior falls below this, or it could never come back
-_ECHO = 0.1  # of a talker's first shape is the mixture's own
+_UNHEARD = 1e-4  # of the mixture's mean power
+_ECHO = 0.15  # of a talker's first shape is the mixture's own
 
 
 class Clusters(NamedTuple):
@@ -53,13 +54,16 @@ class Clusters(NamedTuple):
 
 def new_clusters(x: ComplexArray, sources: int) -> Clusters:
     blocks, frames, microphones = x.shape
+    distance, likelihood, share = aligned_zeros((3, frames, sources, blocks * LANES))
     return Clusters(
         x,
         complex_array(blocks, sources, microphones, microphones),
         real_array(blocks, sources),
         np.ones(sources, np.float32),
         np.ones((frames, sources), np.float32),
-        *aligned_zeros((3, frames, sources, blocks * LANES)),
+        distance,
+        likelihood,
+        share,
         complex_array(microphones, microphones),
         real_array(microphones),
         complex_array(frames, microphones),
@@ -68,10 +72,17 @@ def new_clusters(x: ComplexArray, sources: int) -> Clusters:
 
 
 def first_shape(delays: NDArray[Any], hz: NDArray[Any], mixture: NDArray[Any]) -> NDArray[np.complex64]:
-    """(bins, N, N): the direct sound of delays (N,) in seconds, and echoes shaped as the mixture's (bins, N, N)."""
-    direct = np.exp(-2j * np.pi * np.outer(hz, delays)).astype(np.complex64)
-    shape = direct[:, :, None] * direct[:, None].conj() + _ECHO * mixture + np.eye(len(delays), dtype=np.float32) / 1000
-    return np.asarray(shape)
+    """(bins, N, N): the direct sound of delays (N,) in seconds, and echoes shaped as the mixture's (bins, N, N).
+
+    The direct sound keeps only what the mixture can hold, or a dead or copied microphone would rule the talker out.
+    """
+    whole = np.tril(mixture) + np.tril(mixture, -1).conj().mT
+    direct = np.exp(-2j * np.pi * np.outer(hz, delays))[:, :, None]
+    unheard = _UNHEARD * np.linalg.inv(whole + _UNHEARD * np.eye(len(delays)))
+    for _ in range(2):
+        direct -= unheard @ direct
+    shape: NDArray[np.complex64] = (direct * direct.conj().mT + _ECHO * whole).astype(np.complex64)
+    return shape
 
 
 @inlined

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamvem.dsp.band import Band, new_band, take
 from streamvem.dsp.compiled import Handle, entry_kernel, handle, kernel
 from streamvem.dsp.lanes import (
     LANES,
@@ -16,16 +17,15 @@ from streamvem.dsp.lanes import (
     clip,
     complex_array,
     exp,
-    join,
     load,
     minimum,
     pack,
     real_array,
+    splat,
     store,
     unpack,
 )
 from streamvem.dsp.stft import Framing
-from streamvem.engine import MODELLED_HZ, Band, _new_band, _take
 from streamvem.separation.clusters import Clusters, assign, first_shape, new_clusters, place, reshape, weigh
 from streamvem.separation.sources import (
     LEAST_SHARE,
@@ -40,7 +40,11 @@ from streamvem.vem.evidence import TINY
 from streamvem.vem.noise import accumulate
 from streamvem.vem.speech import energy
 
-P = np.array([60, 3, 2, 0, 0.9, 0.05, 1, 3, 0.1, 2], np.float32)
+_MEMORY_FRAMES = 120.0  # of a talker's own speech, in each bin
+_FIRST_SHAPE_FRAMES = 2.0
+_ASSIGNMENTS, _ITERATIONS = 2, 3
+_PULL = 0.005  # of each source's channel towards its cluster's shape, each frame
+_REFINE_EVERY, _REFINE_KEPT = 8, 0.8
 
 
 class State(NamedTuple):
@@ -50,7 +54,6 @@ class State(NamedTuple):
     quiet: RealArray  # (blocks,) the power that a share of the frames stay under
     recent: Floats  # (2, S, bins) the last frame's proposed variances, and this one's
     heard: NDArray[np.int64]  # (1,) audible frames so far
-    p: Floats
 
 
 @kernel
@@ -62,27 +65,28 @@ def _follow_noise(sources: Sources, quiet: RealArray, heard: int) -> None:
         power = energy(x) / len(x) + TINY
         if heard <= 4:  # the first frames are not full
             quiet[b] = power
-            for n in range(len(x)):
-                noise[n, n] = join(power, 0)
+            accumulate(noise, splat(0), splat(0), x)
         under = clip((1 - power / quiet[b]) * 1e3, 0, 1)
         quiet[b] *= exp((QUIET_SHARE - under) * pace)
         step = minimum(under * (rate / QUIET_SHARE), 0.3)
         accumulate(noise, 1 - step, step, x)
+        for n in range(len(x)):
+            noise[n, n] += power * (1.0 if heard <= 4 else 0.0) + quiet[b] * 1e-6
 
 
 @kernel
-def _start_sources(clusters: Clusters, sources: Sources, pull: float) -> None:
+def _start_sources(clusters: Clusters, sources: Sources) -> None:
+    """Each talker's v starts as their share of the bin's power, and R is drawn towards their cluster's shape."""
     blocks, count, microphones, _ = sources.covariance.shape
     for b in range(blocks):
         power = energy(sources.x[b, 0]) / microphones
         for s in range(count - 1):
             at = place(clusters.share, 0, s, b)
             store(sources.variance, at, (load(clusters.share, at) + LEAST_SHARE) * power * clusters.present[s])
+            covariance, shape = sources.covariance[b, s], clusters.shape[b, s]
             for i in range(microphones):
                 for j in range(i + 1):
-                    sources.covariance[b, s, i, j] += (
-                        clusters.shape[b, s, i, j] - sources.covariance[b, s, i, j]
-                    ) * pull
+                    covariance[i, j] += (shape[i, j] - covariance[i, j]) * _PULL
 
 
 @kernel
@@ -102,30 +106,35 @@ def _emit(image: Complexes, reference: Complexes, out: Complexes) -> None:
 @entry_kernel
 def _run(engine: Handle[State], spectra: Complexes, out: Complexes) -> None:
     """Separate spectra (frames, N, all bins) into out (talkers, frames, all bins), which starts as zeros."""
-    band, clusters, sources, quiet, recent, heard, p = engine.state
+    band, clusters, sources, quiet, recent, heard = engine.state
     blocks, _, microphones = sources.x.shape
     for j in range(len(spectra)):
-        if not _take(band, spectra[j], 0):
+        if not take(band, spectra[j], 0):
             continue
         heard[0] += 1
         for b in range(blocks):
             for n in range(microphones):
                 sources.x[b, 0, n] = load(band.spectrum[n], b * LANES)
         weigh(clusters)
-        for _ in range(int(p[1])):
+        for _ in range(_ASSIGNMENTS):
             assign(clusters)
-        reshape(clusters, p[0])
+        for b in range(blocks):
+            # The last class is the whole mixture. Left to compete, it would keep a talker who is not yet seated.
+            at = place(clusters.share, 0, len(out), b)
+            store(clusters.share, at, splat(1))
+            store(clusters.distance, at, energy(sources.x[b, 0]) / microphones + TINY)
+        reshape(clusters, _MEMORY_FRAMES)
         _follow_noise(sources, quiet, heard[0])
-        _start_sources(clusters, sources, p[6])
-        for _ in range(int(p[2])):
+        _start_sources(clusters, sources)
+        for _ in range(_ITERATIONS):
             explain(sources, False)
             for s in range(recent.shape[1]):
                 for k in range(recent.shape[2]):
                     recent[1, s, k] = sources.proposed[0, s, k] * clusters.present[s]
             smooth(recent, sources.line, sources.variance)
-        explain(sources, p[3] > 0)
-        if p[3] > 0 and heard[0] % int(p[3]) == 0:
-            refine_channels(sources, p[4])
+        explain(sources, True)
+        if heard[0] % _REFINE_EVERY == 0:
+            refine_channels(sources, _REFINE_KEPT)
         for s in range(len(out)):
             for k in range(recent.shape[2]):
                 recent[0, s, k] = recent[1, s, k]
@@ -136,34 +145,47 @@ class LiveEngine:
     """Separates one stream of STFT frames, whose channel 0 is the reference microphone."""
 
     def __init__(self, framing: Framing, microphones: int, talkers: int) -> None:
-        blocks = math.ceil(min(MODELLED_HZ / framing.bin_hz, framing.bins) / LANES - 0.4)
+        band = new_band(framing, microphones, 0)
+        blocks = len(band.clean) // LANES
         x = complex_array(blocks, 1, microphones)
         self._state = State(
-            _new_band(framing, microphones, blocks * LANES, 0),
+            band,
             new_clusters(x, talkers + 1),
             new_sources(x, talkers + 1),
             real_array(blocks),
             aligned_zeros((2, talkers + 1, blocks * LANES)),
             np.zeros(1, np.int64),
-            P,
         )
         self._hz = np.arange(1, blocks * LANES + 1) * framing.bin_hz
         self._state.clusters.present[1:-1] = 0
-        pack(self._state.clusters.shape, np.eye(microphones))
-        pack(self._state.sources.covariance, np.eye(microphones))
-        pack(self._state.clusters.count, P[7])
         self._handle = handle(self._state)
+        self._seats: dict[int, NDArray[Any]] = {}
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        _, clusters, sources, _, recent, heard = self._state
+        for matrices in (clusters.shape, sources.covariance):
+            pack(matrices, np.eye(matrices.shape[-1]))
+        for sums in (sources.seen, sources.expected):
+            pack(sums, 0)
+        pack(clusters.count, 1e-6)
+        clusters.prior[:], recent[:], heard[:] = 1, 0, 0
+        for output, delays in self._seats.items():
+            self.seat(output, delays)
 
     def seat(self, output: int, delays: NDArray[Any]) -> None:
         """Start an output afresh, on a talker with these delays (N,)."""
-        clusters = self._state.clusters
+        clusters, self._seats[output] = self._state.clusters, delays
         pack(clusters.shape[:, output], first_shape(delays, self._hz, unpack(clusters.shape[:, -1])))
         np.asarray(self._state.sources.covariance)[:, output] = np.asarray(clusters.shape)[:, output]
-        pack(clusters.count[:, output], P[7])
+        pack(clusters.count[:, output], _FIRST_SHAPE_FRAMES)
         clusters.present[output] = 1
 
     def run(self, spectra: Complexes) -> Complexes:
         """(frames, N, bins) to (talkers, frames, bins)."""
         out = np.zeros((len(self._state.clusters.present) - 1, len(spectra), spectra.shape[2]), np.complex64)
         _run(self._handle, spectra, out)
+        if not math.isfinite(out.view(np.float32).sum()):  # the numbers overflowed
+            self._start_afresh()
+            out[:] = 0
         return out

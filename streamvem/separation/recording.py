@@ -16,7 +16,7 @@ from streamvem.dsp.stft import LOUDEST
 from streamvem.limits import MAX_TALKERS, check_format
 from streamvem.priors.mixture import TalkerModel
 from streamvem.recording import Processor
-from streamvem.samples import as_block, as_columns
+from streamvem.samples import as_block, as_columns, made_safe
 from streamvem.separation.naming import order_by_talker
 from streamvem.separation.roster import Roster
 from streamvem.separation.segment import separate_segment
@@ -56,7 +56,7 @@ class _Batch:
         return self._segments.flush()
 
     def _separate(self, segment: Floats) -> Floats:
-        audio = np.nan_to_num(segment, posinf=0, neginf=0).clip(-LOUDEST, LOUDEST)
+        audio = made_safe(segment, LOUDEST)
         votes = Voter(audio.shape[1], self._sample_rate).hear(audio)
         self.roster.update(votes, everyone_spoke=self._last)
         out, heard = np.zeros((len(audio), len(self.roster.delays)), np.float32), self.roster.heard(votes)

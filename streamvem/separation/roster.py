@@ -13,7 +13,7 @@ from streamvem.spatial.direction import locate
 from streamvem.spatial.geometry import SOUND_SPEED, layout_of
 
 MOST_MICROPHONES = 8  # the cost grows with their cube, and more add little
-_LEAST_MASS = 4.0
+_LEAST_MASS = 3.0
 _STRAY = 0.1  # of the strongest peak's mass can gather by chance on a pair; more microphones divide it
 _BENEFIT = 0.3  # of the usual threshold, for talkers who are known to be there
 

@@ -47,7 +47,7 @@ class _Stage:
             assign(clusters)
             clusters.share[~self.spectra.audible] = 0
             reshape(clusters, _FIRST_SHAPE_FRAMES)
-        return clusters.share * self.powers
+        return np.asarray(clusters.share * self.powers)
 
     def variances_of(self, separated: Floats, mixture: Floats) -> Floats:
         """The variances, (frames, S, bins), of separated talkers (samples, S - 1) and of what they leave."""

@@ -18,7 +18,6 @@ _OVER_FLOOR = 4.0
 _CHANCE = 2.0  # standard deviations: a lower peak gives no vote, and twice this a whole one
 _NEAR = 17e-6  # seconds by which two votes for one talker tend to differ
 _WIDE = 750e-6  # past this delay that tolerance grows in proportion, since a nod moves a wide array's delays more
-_SAME = 0.4  # the likeness at which two sets of delays are one talker's
 _CANDIDATES = 48
 
 
@@ -33,7 +32,7 @@ class Peak(NamedTuple):
 
 
 class Voter:
-    """Takes (samples, N), and gives a vote for each frame. Onsets count: they carry no echo, and steady noise has none."""
+    """Takes (samples, N), and gives a vote for each frame. Onsets count: they have no echo yet, and hum has none."""
 
     def __init__(self, microphones: int, sample_rate: int) -> None:
         framing = Framing.nearest(sample_rate, _WINDOW_MS, 2)
@@ -90,9 +89,14 @@ def _likeness(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
     return np.asarray((2 / (2 + gaps * gaps)).mean(axis=0))
 
 
+def _same(delays: int) -> float:
+    """The likeness of one talker's delays. Two talkers can agree on some microphones, so more of them raise it."""
+    return 0.7 - 0.2 / delays
+
+
 def likeness(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
     """(A, B) for delays (A, N - 1) and (B, N - 1): 1 or more where they are one talker's."""
-    return _likeness(_warped(a), _warped(b)) / _SAME
+    return np.asarray(_likeness(_warped(a), _warped(b)) / _same(a.shape[1]))
 
 
 def peaks(votes: Votes, most: int) -> list[Peak]:
@@ -108,5 +112,5 @@ def peaks(votes: Votes, most: int) -> list[Peak]:
             centre = (pull * places).sum(axis=0) / pull.sum(axis=0)
         alike = _likeness(centre[None], places)[0]
         found.append(Peak(np.sinh(centre * (_NEAR / _WIDE)) * _WIDE, float(np.square(alike) @ weights)))
-        weights = weights * (1 - alike / _SAME)
+        weights = weights * (1 - alike / _same(places.shape[1]))
     return sorted(found, key=lambda peak: -peak.mass)

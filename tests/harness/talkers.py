@@ -1,26 +1,49 @@
-"""Three talkers made from the demo's voice, played at other speeds, which moves the pitch and the formants."""
+"""Several talkers at an array, all made from the demo's voice, and how well they were separated."""
 
 import functools
 
-from streamvem.dsp.resample import resample
-from streamvem.priors.mixture import enrol
-from tests.harness.scenes import RATE, voice
+import numpy as np
+import soxr
+from scipy.optimize import linear_sum_assignment
 
-SPEEDS = {"Low": 0.7, "Middle": 0.85, "High": 1.05}
-UNHEARD = 3 * RATE
+from streamvem.evaluation.metrics import si_sdr
+from streamvem.evaluation.studio import Studio, at_snr, ring
+from tests.harness.scenes import RATE, rumble, voice
+
+ROOM = Studio(ring(4, 0.032), t60=0.3)
+AZIMUTHS = (40, 150, 260)
+_PACES = (1.0, 0.78, 1.25, 0.9)
+
+
+def speech_of(talker, seconds):
+    """Each talker has another pitch, and starts elsewhere in the text."""
+    paced = soxr.resample(voice(), RATE * _PACES[talker], RATE)
+    return np.resize(np.roll(paced, -talker * 37_000), int(seconds * RATE))
+
+
+def in_room(sources, azimuths=AZIMUTHS, studio=ROOM):
+    """(mixture, wanted), where wanted (samples, talkers) is what microphone 0 hears of each."""
+    images = [studio.play(source, azimuth).image for source, azimuth in zip(sources, azimuths, strict=False)]
+    speech = sum(images)
+    noise = at_snr(speech, studio.surround(rumble(4 * len(speech)), len(speech)), 25)
+    return speech + noise, np.column_stack([image[:, 0] for image in images])
 
 
 @functools.cache
-def recording(name):
-    return resample(voice(), round(RATE * SPEEDS[name]), RATE)
+def at_once(talkers, seconds=6):
+    """Callers must not change the result."""
+    return in_room([speech_of(talker, seconds) for talker in range(talkers)])
 
 
-@functools.cache
-def model(name):
-    return enrol(recording(name)[:-UNHEARD], RATE, name)
+def scores(wanted, got):
+    """SI-SDR of each output (columns) as each talker (rows)."""
+    return np.array([[si_sdr(talker, output) for output in got.T] for talker in wanted.T])
 
 
-def unheard(name):
-    """The 3 s that the model was not made from."""
-    speech = recording(name)[-UNHEARD:]
-    return speech * (0.05 / speech.std())
+def outputs_of(wanted, got):
+    return linear_sum_assignment(scores(wanted, got), maximize=True)[1]
+
+
+def gains(mixture, wanted, got):
+    """Each talker's gain in SI-SDR over microphone 0, on the output that suits them."""
+    return np.diagonal(scores(wanted, got[:, outputs_of(wanted, got)])) - scores(wanted, mixture[:, :1])[:, 0]
