@@ -15,8 +15,8 @@ from streamvem.separation.settings import SeparationSettings, Talkers
 from streamvem.separation.status import SeparatorStatus
 from streamvem.separation.votes import Voter, Votes, joined
 
-_WINDOW_MS, _OVERLAP = 96, 4
-_HOPS_BETWEEN_COUNTS = 10
+_WINDOW_MS, _OVERLAP = 96, 3
+_HOPS_BETWEEN_COUNTS = 8
 _VOTE_KEPT = 0.97  # at each count, so a vote fades in 8 s
 
 

@@ -32,6 +32,8 @@ from streamvem.separation.sources import (
     QUIET_SHARE,
     Sources,
     explain,
+    hush,
+    measure_loudness,
     new_sources,
     refine_channels,
     smooth,
@@ -43,6 +45,7 @@ from streamvem.vem.speech import energy
 _MEMORY_FRAMES = 120.0  # of a talker's own speech, in each bin
 _FIRST_SHAPE_FRAMES = 2.0
 _ASSIGNMENTS, _ITERATIONS = 2, 3
+_LOUDNESS_KEPT = 0.7
 _PULL = 0.005  # of each source's channel towards its cluster's shape, each frame
 _REFINE_EVERY, _REFINE_KEPT = 8, 0.8
 
@@ -53,6 +56,7 @@ class State(NamedTuple):
     sources: Sources
     quiet: RealArray  # (blocks,) the power that a share of the frames stay under
     recent: Floats  # (2, S, bins) the last frame's proposed variances, and this one's
+    loudness: Floats  # (3, talkers) now, what lingers of the last frames, and as usual
     heard: NDArray[np.int64]  # (1,) audible frames so far
 
 
@@ -106,7 +110,7 @@ def _emit(image: Complexes, reference: Complexes, out: Complexes) -> None:
 @entry_kernel
 def _run(engine: Handle[State], spectra: Complexes, out: Complexes) -> None:
     """Separate spectra (frames, N, all bins) into out (talkers, frames, all bins), which starts as zeros."""
-    band, clusters, sources, quiet, recent, heard = engine.state
+    band, clusters, sources, quiet, recent, loudness, heard = engine.state
     blocks, _, microphones = sources.x.shape
     for j in range(len(spectra)):
         if not take(band, spectra[j], 0):
@@ -132,12 +136,18 @@ def _run(engine: Handle[State], spectra: Complexes, out: Complexes) -> None:
                 for k in range(recent.shape[2]):
                     recent[1, s, k] = sources.proposed[0, s, k] * clusters.present[s]
             smooth(recent, sources.line, sources.variance)
+            measure_loudness(sources.variance, loudness[:1])
+            for s in range(len(out)):
+                loudness[0, s] = max(loudness[0, s], loudness[1, s])
+            hush(sources.variance, loudness[:1], loudness[2])
         explain(sources, True)
         if heard[0] % _REFINE_EVERY == 0:
             refine_channels(sources, _REFINE_KEPT)
         for s in range(len(out)):
             for k in range(recent.shape[2]):
                 recent[0, s, k] = recent[1, s, k]
+            loudness[1, s] = loudness[0, s] * _LOUDNESS_KEPT
+            loudness[2, s] += (loudness[0, s] - loudness[2, s]) * (0.1 if loudness[0, s] > loudness[2, s] else 0.001)
             _emit(sources.image[0, s], spectra[j, 0], out[s, j])
 
 
@@ -154,6 +164,7 @@ class LiveEngine:
             new_sources(x, talkers + 1),
             real_array(blocks),
             aligned_zeros((2, talkers + 1, blocks * LANES)),
+            aligned_zeros((3, talkers)),
             np.zeros(1, np.int64),
         )
         self._hz = np.arange(1, blocks * LANES + 1) * framing.bin_hz
@@ -163,13 +174,13 @@ class LiveEngine:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        _, clusters, sources, _, recent, heard = self._state
+        _, clusters, sources, _, recent, loudness, heard = self._state
         for matrices in (clusters.shape, sources.covariance):
             pack(matrices, np.eye(matrices.shape[-1]))
         for sums in (sources.seen, sources.expected):
             pack(sums, 0)
         pack(clusters.count, 1e-6)
-        clusters.prior[:], recent[:], heard[:] = 1, 0, 0
+        clusters.prior[:], recent[:], loudness[:], heard[:] = 1, 0, 0, 0
         for output, delays in self._seats.items():
             self.seat(output, delays)
 

@@ -5,11 +5,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
 
 from streamvem.batch.spectra import Spectra
 from streamvem.dsp.lanes import LANES, Floats, complex_array, pack, unpack
 from streamvem.separation.clusters import Clusters, assign, first_shape, new_clusters, reshape, weigh
-from streamvem.separation.sources import LEAST_SHARE, QUIET_SHARE, explain, new_sources, refine_channels, smooth
+from streamvem.separation.sources import (
+    LEAST_SHARE,
+    QUIET_SHARE,
+    explain,
+    hush,
+    measure_loudness,
+    new_sources,
+    refine_channels,
+    smooth,
+)
 from streamvem.settings import Settings
 
 # Short frames are sparser, so the clusters find the talkers there. Long ones then hold most of each talker's echoes.
@@ -17,6 +27,7 @@ _SHORT = Settings(mode="batch", window_ms=64, hop_ms=32)
 _LONG = Settings(mode="batch", window_ms=128, hop_ms=32)
 _CLUSTER_ITERATIONS, _SHORT_ITERATIONS, _LONG_ITERATIONS = 8, 4, 9
 _FIRST_SHAPE_FRAMES = 0.1
+_HUSH_FRAMES = 15
 
 
 class _Stage:
@@ -56,7 +67,7 @@ class _Stage:
         self.mean_shapes(variances / variances.sum(axis=1, keepdims=True))
         return np.asarray(variances)
 
-    def separate(self, variances: Floats, iterations: int) -> Floats:
+    def separate(self, variances: Floats, iterations: int, hushing: bool) -> Floats:
         """(samples, S - 1), from those variances and the clusters' shapes."""
         sources = new_sources(self.clusters.x, variances.shape[1])
         sources.variance[:, :-1] = variances[:, :-1] + LEAST_SHARE * self.powers
@@ -65,10 +76,15 @@ class _Stage:
         noise = self.mean_shapes(self.powers <= quiet)[:, -1] + np.eye(covariance.shape[-1], dtype=np.float32) / 1e4
         covariance[:, -1] = noise * np.average(audible, 0, audible <= quiet)[0, :, None, None]
         pack(sources.covariance, covariance)
+        loudness = np.empty((len(variances), variances.shape[1] - 1), np.float32)
         for _ in range(iterations):
             explain(sources, True)
             refine_channels(sources, 0.0)
             smooth(sources.proposed, sources.line, sources.variance)
+            if hushing:
+                measure_loudness(sources.variance, loudness)
+                nearby = uniform_filter1d(loudness, _HUSH_FRAMES, axis=0)
+                hush(sources.variance, nearby, np.quantile(nearby, 0.95, axis=0).astype(np.float32))
         explain(sources, False)
         return np.column_stack([self.spectra.synthesise(image.T) for image in sources.image.swapaxes(0, 1)[:-1]])
 
@@ -78,7 +94,7 @@ def separate_segment(audio: Floats, sample_rate: int, delays: NDArray[Any], puls
     short = _Stage(audio, sample_rate, _SHORT, len(delays))
     if not short.spectra.audible.any():
         return np.zeros((len(audio), len(delays)), np.float32)
-    rough = short.separate(short.cluster(delays), _SHORT_ITERATIONS)
+    rough = short.separate(short.cluster(delays), _SHORT_ITERATIONS, hushing=False)
     pulse()
     long = _Stage(audio, sample_rate, _LONG, len(delays))
-    return long.separate(long.variances_of(rough, audio[:, 0]), _LONG_ITERATIONS)
+    return long.separate(long.variances_of(rough, audio[:, 0]), _LONG_ITERATIONS, hushing=True)

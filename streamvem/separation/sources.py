@@ -31,6 +31,7 @@ from streamvem.dsp.lanes import (
     splat,
     sqrt,
     store,
+    total,
 )
 from streamvem.separation.clusters import place
 from streamvem.vem.evidence import TINY
@@ -41,6 +42,7 @@ QUIET_SHARE = 0.25  # of the frames are taken as noise at first, in each bin
 LEAST_SHARE = 1e-3  # of a bin is given to every talker at first
 _LOADING = 1e-5
 _LONGEST_STEP = 1.5  # the step is linear, and would overshoot far from the peak
+_SILENT, _DEEPEST_HUSH = 0.05, 0.03
 _FAINTEST = 1e-6  # of the bin's power: a variance of zero could never rise again
 
 
@@ -177,6 +179,33 @@ def smooth(proposed: Floats, line: Floats, variance: Floats) -> None:
             line[0], line[bins + 1] = line[1], line[bins]
             for k in range(bins):
                 out[k] = math.sqrt(now[k]) * math.sqrt((line[k] + line[k + 1] + line[k + 2]) * np.float32(1 / 9))
+
+
+@kernel
+def measure_loudness(variance: Floats, loudness: Floats) -> None:
+    """loudness (frames, S - 1) = (the sum over bins of sqrt v)^2, in which no one bin counts for much."""
+    for frame in range(len(loudness)):
+        for s in range(loudness.shape[1]):
+            whole = splat(0)
+            for at in range(0, variance.shape[2], LANES):
+                whole += sqrt(load(variance[frame, s], at))
+            loudness[frame, s] = total(whole) ** 2
+
+
+@kernel
+def hush(variance: Floats, loudness: Floats, usual: Floats) -> None:
+    """Lower v where a talker is far under both their `usual` (S - 1,) loudness and the loudest other talker.
+
+    Such a talker is silent, and their source would otherwise help to explain the others' echoes.
+    """
+    for frame in range(len(loudness)):
+        loudest = np.float32(0)
+        for s in range(len(usual)):
+            loudest = max(loudest, loudness[frame, s])
+        for s in range(len(usual)):
+            gain = min(max(loudness[frame, s] / (_SILENT * min(usual[s], loudest) + TINY), _DEEPEST_HUSH), 1)
+            for at in range(0, variance.shape[2], LANES):
+                store(variance[frame, s], at, load(variance[frame, s], at) * gain)
 
 
 @kernel
