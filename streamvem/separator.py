@@ -127,8 +127,8 @@ class Separator:
         return np.ascontiguousarray(out.T)
 
     def _count(self, new: Votes) -> None:
-        fresh = self._votes.weights > 0.05
-        self._votes = joined(Votes(self._votes.delays[fresh], self._votes.weights[fresh] * _VOTE_KEPT), new)
+        delays, weights, seconds = (part[self._votes.weights > 0.05] for part in self._votes)
+        self._votes = joined(Votes(delays, weights * _VOTE_KEPT, seconds), new)
         if len(new.weights):
             self._seat(self._roster.update(self._votes))
 

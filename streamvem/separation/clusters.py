@@ -71,17 +71,26 @@ def new_clusters(x: ComplexArray, sources: int) -> Clusters:
     )
 
 
+def direct_sound(delays: NDArray[Any], hz: NDArray[Any]) -> NDArray[Any]:
+    """(bins, ..., N, 1): the channel of delays (..., N) in seconds, with no echo."""
+    return np.asarray(np.exp(-2j * np.pi * np.multiply.outer(hz, delays))[..., None])
+
+
+def whole(lower: NDArray[Any]) -> NDArray[Any]:
+    """Hermitian matrices (..., N, N), from their lower triangles."""
+    return np.asarray(np.tril(lower) + np.tril(lower, -1).conj().mT)
+
+
 def first_shape(delays: NDArray[Any], hz: NDArray[Any], mixture: NDArray[Any]) -> NDArray[np.complex64]:
     """(bins, N, N): the direct sound of delays (N,) in seconds, and echoes shaped as the mixture's (bins, N, N).
 
     The direct sound keeps only what the mixture can hold, or a dead or copied microphone would rule the talker out.
     """
-    whole = np.tril(mixture) + np.tril(mixture, -1).conj().mT
-    direct = np.exp(-2j * np.pi * np.outer(hz, delays))[:, :, None]
-    unheard = _UNHEARD * np.linalg.inv(whole + _UNHEARD * np.eye(len(delays)))
+    mixture, direct = whole(mixture), direct_sound(delays, hz)
+    unheard = _UNHEARD * np.linalg.inv(mixture + _UNHEARD * np.eye(len(delays)))
     for _ in range(2):
         direct -= unheard @ direct
-    shape: NDArray[np.complex64] = (direct * direct.conj().mT + _ECHO * whole).astype(np.complex64)
+    shape: NDArray[np.complex64] = (direct * direct.conj().mT + _ECHO * mixture).astype(np.complex64)
     return shape
 
 

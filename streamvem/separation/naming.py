@@ -6,14 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
-from streamvem.dsp.lanes import Floats
 from streamvem.limits import check_format
 from streamvem.priors.mixture import TalkerModel
 from streamvem.priors.voice import listen, standardised
 from streamvem.samples import as_block, as_columns
 
 _RANGE_DB = 12  # what is quieter in an output is as likely to have leaked from another talker
-_MOST_SECONDS = 120
 _SILENT = -1e6
 
 
@@ -27,17 +25,8 @@ def order_by_talker(separated: ArrayLike, sample_rate: int, models: Sequence[Tal
     check_format(outputs, sample_rate)
     if len(models) > outputs:
         raise ValueError(f"{len(models)} talker models need as many outputs, not {outputs}. Separate more talkers.")
-    sounds = [listen(standardised(_loudest(column, int(sample_rate)), sample_rate), _RANGE_DB) for column in columns.T]
+    sounds = [listen(standardised(as_block(column, 1)[:, 0], sample_rate), _RANGE_DB) for column in columns.T]
     wideband = all(model.voice.wideband for model in models) and any(sound.wideband for sound in sounds if sound)
     scores = [[model.voice.likeness(sound, wideband) if sound else _SILENT for sound in sounds] for model in models]
     named: list[int] = linear_sum_assignment(np.reshape(scores, (-1, outputs)), maximize=True)[1].tolist()
     return named + [output for output in range(outputs) if output not in named]
-
-
-def _loudest(column: np.ndarray, sample_rate: int) -> Floats:
-    """Of a long output, only its loudest seconds, in order. They hold its talker, however late that one speaks."""
-    if len(column) > _MOST_SECONDS * sample_rate:
-        seconds = [column[start : start + sample_rate] for start in range(0, len(column), sample_rate)]
-        levels = [np.nan_to_num(as_block(second, 1), posinf=0, neginf=0).std(dtype=float) for second in seconds]
-        column = np.concatenate([seconds[index] for index in np.sort(np.argsort(levels)[-_MOST_SECONDS:])])
-    return as_block(column, 1)[:, 0]

@@ -61,7 +61,9 @@ class _Batch:
         self.roster.update(votes, everyone_spoke=self._last)
         out, heard = np.zeros((len(audio), len(self.roster.delays)), np.float32), self.roster.heard(votes)
         if len(heard):
-            out[:, heard] = separate_segment(audio, self._sample_rate, self.roster.all_delays()[heard], self._pulse)
+            out[:, heard] = separate_segment(
+                audio, self._sample_rate, self.roster.all_delays()[heard], votes, self._pulse
+            )
         else:
             out[:, 0] = audio[:, 0]  # nobody has been found yet, and nothing may be lost
         return out

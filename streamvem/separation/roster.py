@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamvem.limits import MAX_TALKERS
+from streamvem.separation.clusters import direct_sound
 from streamvem.separation.settings import SeparationSettings
 from streamvem.separation.status import Talker
 from streamvem.separation.votes import Peak, Votes, likeness, peaks
@@ -97,7 +98,7 @@ class Roster:
         for talker, row in zip(talkers, self.all_delays(), strict=False):
             by_channel = dict(zip(self.microphones.tolist(), row.tolist(), strict=True))
             talker.delays_s = [by_channel.get(channel) for channel in range(self._channels)]
-            azimuth = locate(np.exp(-2j * np.pi * np.outer(hz, row)), hz, layout).azimuth
+            azimuth = locate(direct_sound(row, hz)[..., 0], hz, layout).azimuth
             talker.azimuth_deg = None if np.isnan(azimuth) else azimuth
         return talkers
 

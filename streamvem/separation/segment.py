@@ -9,7 +9,16 @@ from scipy.ndimage import uniform_filter1d
 
 from streamvem.batch.spectra import Spectra
 from streamvem.dsp.lanes import LANES, Floats, complex_array, pack, unpack
-from streamvem.separation.clusters import Clusters, assign, first_shape, new_clusters, reshape, weigh
+from streamvem.separation.clusters import (
+    Clusters,
+    assign,
+    direct_sound,
+    first_shape,
+    new_clusters,
+    reshape,
+    weigh,
+    whole,
+)
 from streamvem.separation.sources import (
     LEAST_SHARE,
     QUIET_SHARE,
@@ -20,11 +29,14 @@ from streamvem.separation.sources import (
     refine_channels,
     smooth,
 )
+from streamvem.separation.votes import Votes, speaking
 from streamvem.settings import Settings
 
 # Short frames are sparser, so the clusters find the talkers there. Long ones then hold most of each talker's echoes.
 _SHORT = Settings(mode="batch", window_ms=64, hop_ms=32)
 _LONG = Settings(mode="batch", window_ms=128, hop_ms=32)
+_DENSE = Settings(mode="batch", window_ms=64, hop_ms=16)
+_ECHOLESS = 0.925
 _CLUSTER_ITERATIONS, _SHORT_ITERATIONS, _LONG_ITERATIONS = 8, 4, 9
 _FIRST_SHAPE_FRAMES = 0.1
 _HUSH_FRAMES = 15
@@ -48,17 +60,28 @@ class _Stage:
         reshape(self.clusters, 0.0)
         return unpack(self.clusters.shape)
 
-    def cluster(self, delays: NDArray[Any]) -> Floats:
+    def cluster(self, delays: NDArray[Any], votes: Votes) -> Floats:
         """The variances, (frames, S, bins), that the clusters give."""
         clusters, mixture = self.clusters, self.mean_shapes(1)[:, -1]
         pack(clusters.shape, np.stack([*(first_shape(row, self.spectra.hz, mixture) for row in delays), mixture], 1))
         pack(clusters.count, _FIRST_SHAPE_FRAMES)
-        for _ in range(_CLUSTER_ITERATIONS):
+        # A class that learned while its talker was silent would take a part of another talker.
+        allowed = speaking(votes, delays[:, 1:], self.spectra.seconds) ** 2 + 1e-3
+        allowed /= allowed.max(axis=0)
+        for iteration in range(_CLUSTER_ITERATIONS):
             weigh(clusters)
+            if iteration < _CLUSTER_ITERATIONS // 2:
+                clusters.prior[:, :-1] *= allowed
             assign(clusters)
             clusters.share[~self.spectra.audible] = 0
             reshape(clusters, _FIRST_SHAPE_FRAMES)
         return np.asarray(clusters.share * self.powers)
+
+    def direct_share(self, delays: NDArray[Any]) -> float:
+        """How much of a talker's shape their delays explain: the median over the talkers, from 0.5 to 4 kHz."""
+        middle = (self.spectra.hz > 500) & (self.spectra.hz < 4000)
+        direct, shapes = direct_sound(delays, self.spectra.hz[middle]), whole(unpack(self.clusters.shape)[middle, :-1])
+        return float(np.median((direct.conj().mT @ shapes @ direct).real)) / int(delays.shape[1]) ** 2
 
     def variances_of(self, separated: Floats, mixture: Floats) -> Floats:
         """The variances, (frames, S, bins), of separated talkers (samples, S - 1) and of what they leave."""
@@ -67,7 +90,7 @@ class _Stage:
         self.mean_shapes(variances / variances.sum(axis=1, keepdims=True))
         return np.asarray(variances)
 
-    def separate(self, variances: Floats, iterations: int, hushing: bool) -> Floats:
+    def separate(self, variances: Floats, iterations: int) -> Floats:
         """(samples, S - 1), from those variances and the clusters' shapes."""
         sources = new_sources(self.clusters.x, variances.shape[1])
         sources.variance[:, :-1] = variances[:, :-1] + LEAST_SHARE * self.powers
@@ -81,20 +104,28 @@ class _Stage:
             explain(sources, True)
             refine_channels(sources, 0.0)
             smooth(sources.proposed, sources.line, sources.variance)
-            if hushing:
-                measure_loudness(sources.variance, loudness)
-                nearby = uniform_filter1d(loudness, _HUSH_FRAMES, axis=0)
-                hush(sources.variance, nearby, np.quantile(nearby, 0.95, axis=0).astype(np.float32))
+            measure_loudness(sources.variance, loudness)
+            nearby = uniform_filter1d(loudness, _HUSH_FRAMES, axis=0)
+            hush(sources.variance, nearby, np.quantile(nearby, 0.95, axis=0).astype(np.float32))
         explain(sources, False)
         return np.column_stack([self.spectra.synthesise(image.T) for image in sources.image.swapaxes(0, 1)[:-1]])
 
 
-def separate_segment(audio: Floats, sample_rate: int, delays: NDArray[Any], pulse: Callable[[], None]) -> Floats:
+def separate_segment(
+    audio: Floats, sample_rate: int, delays: NDArray[Any], votes: Votes, pulse: Callable[[], None]
+) -> Floats:
     """(samples, N) to (samples, talkers) as microphone 0 hears them, for delays (talkers, N) in seconds."""
     short = _Stage(audio, sample_rate, _SHORT, len(delays))
     if not short.spectra.audible.any():
         return np.zeros((len(audio), len(delays)), np.float32)
-    rough = short.separate(short.cluster(delays), _SHORT_ITERATIONS, hushing=False)
+    variances = short.cluster(delays, votes)
+    echoless = short.direct_share(delays) > _ECHOLESS
+    rough = short.separate(variances, _SHORT_ITERATIONS)
     pulse()
+    if echoless:  # the delays are then a better channel than any estimate, and long frames would only blur
+        dense = _Stage(audio, sample_rate, _DENSE, len(delays))
+        variances, direct = dense.variances_of(rough, audio[:, 0]), direct_sound(delays, dense.spectra.hz)
+        pack(dense.clusters.shape[:, :-1], direct * direct.conj().mT + np.eye(delays.shape[1]) / 1e4)
+        return dense.separate(variances, _SHORT_ITERATIONS)
     long = _Stage(audio, sample_rate, _LONG, len(delays))
-    return long.separate(long.variances_of(rough, audio[:, 0]), _LONG_ITERATIONS, hushing=True)
+    return long.separate(long.variances_of(rough, audio[:, 0]), _LONG_ITERATIONS)

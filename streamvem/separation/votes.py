@@ -19,11 +19,13 @@ _CHANCE = 2.0  # standard deviations: a lower peak gives no vote, and twice this
 _NEAR = 17e-6  # seconds by which two votes for one talker tend to differ
 _WIDE = 750e-6  # past this delay that tolerance grows in proportion, since a nod moves a wide array's delays more
 _CANDIDATES = 48
+_NEARBY_SECONDS = 1.25
 
 
 class Votes(NamedTuple):
     delays: NDArray[np.float32]  # (count, N - 1) seconds after microphone 0
     weights: NDArray[np.float32]  # (count,) up to 1
+    seconds: NDArray[np.float32]  # (count,) since the voter began
 
 
 class Peak(NamedTuple):
@@ -39,7 +41,8 @@ class Voter:
         self._analysis = Analysis(framing, microphones)
         self._bins, self._lags_per_second = min(_BINS, framing.bins), 4 * _BINS * framing.bin_hz
         self._past, self._floor = np.zeros((2, self._bins), np.float32)
-        self._frames = 0
+        self._frames = self._since_silence = 0
+        self._hop_seconds = framing.hop_seconds
 
     def hear(self, audio: Floats) -> Votes:
         step = self._analysis.largest_block
@@ -50,9 +53,9 @@ class Voter:
         """(frames, bins): the share of each power that neither the last frames nor the noise explain."""
         explained = np.empty_like(powers)
         for power, out in zip(powers, explained, strict=True):
-            self._frames = self._frames + 1 if power.any() else 0
-            if self._frames < 5:  # after silence, even steady noise seems to begin
-                self._past, self._floor = np.maximum(power, self._past * (self._frames > 1)), power
+            self._since_silence = self._since_silence + 1 if power.any() else 0
+            if self._since_silence < 5:  # after silence, even steady noise seems to begin
+                self._past, self._floor = np.maximum(power, self._past * (self._since_silence > 1)), power
             out[:] = self._past + _OVER_FLOOR * self._floor
             self._past = power + _PAST * (self._past - power)
             self._floor = np.minimum(self._floor * _FLOOR_RISE, self._past)
@@ -72,7 +75,9 @@ class Voter:
         )
         deviations = heights.mean(axis=1) / np.sqrt(np.square(onsets).sum(axis=1) + 1)
         weights = np.minimum(deviations / _CHANCE - 1, 1)
-        return Votes(delays[weights > 0].astype(np.float32), weights[weights > 0])
+        seconds = (self._frames + np.arange(len(weights))) * self._hop_seconds
+        self._frames += len(weights)
+        return Votes(*(part[weights > 0].astype(np.float32) for part in (delays, weights, seconds)))
 
 
 def joined(*votes: Votes) -> Votes:
@@ -97,6 +102,12 @@ def _same(delays: int) -> float:
 def likeness(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
     """(A, B) for delays (A, N - 1) and (B, N - 1): 1 or more where they are one talker's."""
     return np.asarray(_likeness(_warped(a), _warped(b)) / _same(a.shape[1]))
+
+
+def speaking(votes: Votes, delays: NDArray[Any], seconds: NDArray[Any]) -> NDArray[Any]:
+    """(times, talkers) from 0 to 1: how surely the talkers with delays (talkers, N - 1) speak near those times."""
+    theirs = (likeness(votes.delays, delays) >= 1) * votes.weights[:, None]
+    return np.asarray(np.minimum((abs(seconds[:, None] - votes.seconds) < _NEARBY_SECONDS) @ theirs, 1))
 
 
 def peaks(votes: Votes, most: int) -> list[Peak]:

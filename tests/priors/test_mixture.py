@@ -15,7 +15,7 @@ from streamvem.priors.mixture import TalkerModel, enrol
 from streamvem.priors.names import checked_name
 from streamvem.separation.naming import order_by_talker
 from tests.harness.scenes import RATE, voice
-from tests.harness.talkers import model, unheard
+from tests.harness.voices import model, unheard
 
 VERSION_1 = Path(__file__).with_name("version-1.talker")  # the first 10 s of the demo's voice
 

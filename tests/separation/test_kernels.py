@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamvem.dsp.lanes import complex_array, pack, unpack
-from streamvem.separation.clusters import assign, new_clusters, weigh
+from streamvem.separation.clusters import assign, new_clusters, weigh, whole
 from streamvem.separation.sources import explain, new_sources, refine_channels
 from tests.harness.scenes import complex_noise
 
@@ -18,10 +18,6 @@ def random_model():
     pack(packed, x)
     variance = rng.lognormal(size=(FRAMES, SOURCES, BINS))
     return x, packed, roots @ roots.conj().mT, variance
-
-
-def whole(lower):
-    return np.tril(lower) + np.tril(lower, -1).conj().mT
 
 
 def test_the_clusters_posterior_is_the_angular_gaussians():

@@ -10,7 +10,7 @@ from streamvem.evaluation.studio import Studio, row
 from streamvem.priors.mixture import enrol
 from streamvem.separation.naming import order_by_talker
 from tests.harness.scenes import RATE
-from tests.harness.talkers import SPEEDS, UNHEARD, model, recording, unheard
+from tests.harness.voices import SPEEDS, UNHEARD, model, recording, unheard
 
 NAMES = list(SPEEDS)
 
@@ -44,11 +44,6 @@ def test_the_rates_may_differ(enrolled_at, heard_at):
     assert odd_one.voice.wideband == (enrolled_at > RATE)
     separated = resample(outputs(), RATE, heard_at)
     assert order_by_talker(separated, heard_at, [odd_one, model("High"), model("Low")]) == [1, 2, 0]
-
-
-def test_a_talker_who_starts_late_in_a_long_recording_is_found():
-    late = np.pad(resample(outputs()[:, :2], RATE, 8000), ((130 * 8000, 0), (0, 0)))
-    assert order_by_talker(late, 8000, [model("Middle"), model("Low")]) == [1, 0]
 
 
 def test_with_nothing_to_go_by_every_output_is_still_listed():

@@ -7,7 +7,7 @@ from streamvem.separation import rennie_updates as updates
 from streamvem.separation.rennie import separate_with_models
 from tests.harness.audio import si_sdr
 from tests.harness.scenes import RATE, complex_noise, level_db
-from tests.harness.talkers import SPEEDS, model, unheard
+from tests.harness.voices import SPEEDS, model, unheard
 from tests.reference.rennie import Frame
 
 FRAMES, CLASSES, BINS, PHASES, NOISE = 2, 3, 3, 5, 0.3

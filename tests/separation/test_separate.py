@@ -92,6 +92,20 @@ def test_a_long_meeting_keeps_each_talker_on_one_output_and_finds_a_latecomer():
                 assert power_db(got[RATE:, talker]) < power_db(truth.sum(axis=1)) - 14
 
 
+def test_talkers_who_start_late_in_a_long_recording_are_named():
+    mixture, wanted = at_once(2)
+    late = np.pad(mixture, ((70 * RATE, 0), (0, 0)))
+    for order in ([0, 1], [1, 0]):
+        models = [enrol(speech_of(talker, 10), RATE, f"Voice {talker}") for talker in order]
+        assert outputs_of(wanted, separate(late, RATE, 2, models)[70 * RATE :]).tolist() == order
+
+
+def test_a_brief_reply_does_not_split_the_main_talker():
+    reply = speech_of(1, 12) * (np.arange(12 * RATE) > 10.5 * RATE)
+    mixture, wanted = in_room([speech_of(0, 12), reply], (40, 100), Studio(row(2, 0.1), t60=0.25))
+    assert scores(wanted, separate(mixture, RATE, 2)).max(axis=1).min() > 8
+
+
 def test_memory_does_not_grow_with_the_recording():
     mixture, peaks = soxr.resample(delayed(2, [-3, 3])[0], RATE, 8000).astype(np.float32), []
     tracemalloc.start()

@@ -9,7 +9,7 @@ from streamvem.priors import mixture
 from streamvem.priors.mixture import TalkerModel
 from streamvem.separation.naming import order_by_talker
 from tests.harness.scenes import RATE, voice
-from tests.harness.talkers import recording, unheard
+from tests.harness.voices import recording, unheard
 
 
 def test_files_of_any_rate_and_level_make_one_model(streamvem):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamvem_service.cli.file_job import Overwrite, _check_target
-from streamvem_service.cli.folders import AUDIO_SUFFIXES, _expand
+from streamvem_service.cli.file_job import Overwrite, check_target
+from streamvem_service.cli.folders import AUDIO_SUFFIXES, expand
 from streamvem_service.cli.terminal import failure, printable
 
 if TYPE_CHECKING:
@@ -37,15 +37,15 @@ def enrol(
     name = checked_name(out.stem if name is None else name)
     files = recordings_in(speech)
 
-    def check_target() -> None:
+    def check_out() -> None:
         for file in files:
-            _check_target(file, out, overwrite)
+            check_target(file, out, overwrite)
 
-    check_target()
+    check_out()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the partial file is removed.
     with atomic_file(out) as target:
         mixture.enrol(_joined(files), mixture.FRAMING.sample_rate, name).write(target)
-        check_target()
+        check_out()
     print(printable(f"Enrolled {name} in {out}"))
 
 
@@ -53,7 +53,7 @@ def recordings_in(sources: Sequence[Path]) -> list[Path]:
     """The files that files, folders and globs name, each once."""
     files: list[Path] = []
     for source in sources:
-        if not (found := sorted(_expand(source))):
+        if not (found := sorted(expand(source))):
             raise ValueError(f"{source} has no recordings. Only names that end like audio, such as .wav, are taken.")
         files += found
     return list(dict.fromkeys(files))

@@ -88,14 +88,14 @@ def opened(source: Path, target: Path, overwrite: bool, show: Show) -> Iterator[
 
     file_format = format_of(target)
     with open_audio(source) as reader:
-        _check_target(source, target, overwrite)
+        check_target(source, target, overwrite)
         with atomic_file(target) as file:
             show(0, reader.expected_samples)
             yield FileJob(reader, file, file_format, lambda samples: show(samples, reader.expected_samples))
-            _check_target(source, target, overwrite)  # A long job gives others time to make one.
+            check_target(source, target, overwrite)  # A long job gives others time to make one.
 
 
-def _check_target(source: Path, target: Path, overwrite: bool) -> None:
+def check_target(source: Path, target: Path, overwrite: bool) -> None:
     if not target.exists():
         return
     if target.samefile(source):

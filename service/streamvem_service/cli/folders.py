@@ -43,7 +43,7 @@ def plan(sources: Sequence[Path], out: Path, rename: Callable[[Path], Path]) -> 
         raise ValueError(f"{out} holds the inputs, which are never replaced. Choose another folder for the results.")
     places: dict[Path, Path] = {}
     for source, base in zip(sources, bases, strict=True):
-        found = {base / path.relative_to(_base(source)): path for path in _expand(source)}
+        found = {base / path.relative_to(_base(source)): path for path in expand(source)}
         if results.is_relative_to(base) and is_many(source):
             found = {place: path for place, path in found.items() if not place.is_relative_to(results)}
         if not found:
@@ -64,7 +64,7 @@ def _base(source: Path) -> Path:
     return next(folder for folder in (source, *source.parents) if folder.is_dir() or not _has_wildcard(folder))
 
 
-def _expand(source: Path) -> Iterator[Path]:
+def expand(source: Path) -> Iterator[Path]:
     if not is_many(source):
         yield source
         return

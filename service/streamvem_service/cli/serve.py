@@ -10,4 +10,5 @@ def serve(capture: Capture, outputs: Outputs, network: Network, settings: Settin
     """Enhance a microphone array live, and serve the console, the HTTP API and the websockets."""
     from streamvem_service.launch import launch, open_chosen_source
 
+    settings.check_focus()
     launch(lambda live: open_chosen_source(live, capture), outputs, network, settings, limits)

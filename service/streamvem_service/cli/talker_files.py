@@ -11,7 +11,7 @@ from streamvem.dsp.pcm import Encoding
 from streamvem.limits import MAX_TALKERS
 from streamvem.separation.settings import Talkers
 from streamvem.separation.status import Talker
-from streamvem_service.cli.file_job import Show, _check_target
+from streamvem_service.cli.file_job import Show, check_target
 from streamvem_service.cli.folders import AUDIO_SUFFIXES
 from streamvem_service.cli.terminal import printable
 from streamvem_service.separate_file import separated
@@ -78,7 +78,7 @@ class TalkerFiles:
 
     def _check(self, source: Path, targets: Sequence[Path]) -> None:
         for target in targets:
-            _check_target(source, target, self.overwrite)
+            check_target(source, target, self.overwrite)
 
 
 def described(path: Path, talker: Talker) -> str:

@@ -74,10 +74,13 @@ class LiveCapture:
     def switch(self, source: Source, geometry: list[list[float]] | None = None) -> CaptureStatus:
         """Switches to a source now. If it cannot be used, this raises and the present one goes on.
 
-        A source's own `geometry` serves unless the user has set one, and is not passed on to the next source.
+        A source's own `geometry` serves unless the user has set one, and is not passed on to the next source,
+        nor is a focus that rests on it.
         """
         with self._source_lock:
-            changes = {"geometry": geometry} if self.settings.geometry in (None, self._source_geometry) else {}
+            changes: dict[str, Any] = {}
+            if self.settings.geometry in (None, self._source_geometry):
+                changes = {"geometry": geometry, "focus": self.settings.focus if geometry else None}
             previous = self._run
             if previous and source.name.casefold() in previous.source.name.casefold():
                 self.stop()  # A sound card can be opened only once.
