@@ -1,9 +1,10 @@
 """Reading and writing audio files, block by block, through PyAV."""
 
+import hashlib
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Literal, cast, get_args
 
@@ -179,7 +180,7 @@ def atomic_file(path: PathLike) -> Iterator[IO[bytes]]:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise AudioFileError(f"Cannot write {path}: its folder does not exist. Make it first.")
-    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+    partial = target.with_name(f"{_partial_prefix(target)}-{secrets.token_hex(6)}.partial")
     try:
         with partial.open("xb") as file:
             if target.exists():
@@ -190,6 +191,21 @@ def atomic_file(path: PathLike) -> Iterator[IO[bytes]]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(paths: Iterable[Path]) -> None:
+    """Clears up after writers of these files that were killed. Each folder is listed once."""
+    complete = {path.parent / _partial_prefix(path) for path in paths if path.is_file()}
+    for folder in {path.parent for path in complete}:
+        for partial in folder.glob(".*-*.partial"):
+            if folder / partial.name.partition("-")[0] in complete:
+                with suppress(OSError):
+                    partial.unlink()
+
+
+def _partial_prefix(target: Path) -> str:
+    """Tells whose partial file it is, however long that name."""
+    return "." + hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
 
 
 def write(path: PathLike, audio: Samples, sample_rate: int, encoding: Encoding = "pcm_s16le") -> None:

@@ -21,6 +21,7 @@ from streamvem_service.cli.file_job import (
 )
 from streamvem_service.cli.folders import check_is_folder, is_many, plan, renamed
 from streamvem_service.cli.model_options import model_options
+from streamvem_service.cli.shards import ShardOption
 
 Out = Annotated[
     str, typer.Argument(metavar="OUT", help="The result (.wav, .flac, .ogg, .opus, .mp3 or .m4a), or a folder of them.")
@@ -40,6 +41,7 @@ def enhance(
     encoding: OutputEncoding = None,
     file_format: Format = None,
     jobs: Jobs = 1,
+    shard: ShardOption = None,
 ) -> None:
     """Enhance a recording, or folders of them. Each result is mono, with the same rate and length."""
     collect_rarely()
@@ -55,13 +57,12 @@ def enhance(
         work(source, target, show)
 
     target = Path(out)
-    if target.is_dir() or out.endswith(("/", os.sep)) or len(sources) > 1 or is_many(sources[0]):
+    if shard or target.is_dir() or out.endswith(("/", os.sep)) or len(sources) > 1 or is_many(sources[0]):
         from streamvem_service.cli.folder_job import run_all
 
         check_is_folder(target)
-        return run_all(
-            plan(sources, target, partial(renamed, file_format=file_format)), work_in_folder, jobs, overwrite
-        )
+        targets = plan(sources, target, partial(renamed, file_format=file_format), shard)
+        return run_all(targets, work_in_folder, jobs, overwrite)
     if file_format and target.suffix.lower() != f".{file_format}":
         raise ValueError(f"--format is for folders. For one result, end its name in .{file_format}.")
     with progress_of(sources[0]) as show:

@@ -38,6 +38,10 @@ OutputEncoding = Annotated[
 ]
 
 
+class ResultExistsError(ValueError):
+    """A result is there already, and replacing it was not asked for."""
+
+
 @dataclass(frozen=True)
 class FileJob:
     """An open input, the output that is being made, and a way to show progress in samples."""
@@ -103,4 +107,4 @@ def check_target(source: Path, target: Path, overwrite: bool) -> None:
     if not target.is_file():
         raise ValueError(f"{target} is not an ordinary file. Give the name of a file for the result.")
     if not overwrite:
-        raise ValueError(f"{target} exists. Add --overwrite to replace it, or choose another name.")
+        raise ResultExistsError(f"{target} exists. Add --overwrite to replace it, or choose another name.")

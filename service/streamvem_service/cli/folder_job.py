@@ -4,14 +4,16 @@ import logging
 import signal
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import typer
 from rich.markup import escape
 
-from streamvem_service.cli.file_job import Show
+from streamvem.audio.files import remove_partial_files
+from streamvem_service.cli.file_job import ResultExistsError, Show
+from streamvem_service.cli.folders import Plan
 from streamvem_service.cli.terminal import failure, printable, progress_bars
 
 logger = logging.getLogger(__name__)
@@ -21,12 +23,10 @@ Work = Callable[[Path, Path, Show], None]
 Results = Callable[[Path, Path], list[Path]]
 
 
-def run_all(
-    targets: Mapping[Path, Path], work: Work, jobs: int, overwrite: bool, results: Results = lambda _, target: [target]
-) -> None:
+def run_all(plan: Plan, work: Work, jobs: int, overwrite: bool, results: Results = lambda _, target: [target]) -> None:
     """Does the work for each source that has no result yet. One that fails is named, and makes the exit status 1."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    run, counts = _Run(targets, work, overwrite, results), Counter[str]()
+    targets, run, counts = plan.targets, _Run(plan, work, overwrite, results), Counter[str]()
     verbose, progress = logger.isEnabledFor(logging.INFO), run.progress
     overall = progress.add_task(f"{len(targets)} files", total=len(targets))
     # Threads, since the kernels and the codecs release the GIL, and so the engine is loaded only once.
@@ -45,6 +45,7 @@ def run_all(
         finally:
             run.stopped.set()
             pool.shutdown(cancel_futures=True)
+    remove_partial_files(path for source, target in targets.items() for path in results(source, target))
     if verbose or counts["failed"]:
         summary = ", ".join(f"{counts[outcome]} {outcome}" for outcome in ("done", "skipped", "failed"))
         progress.console.print(summary + (". --overwrite makes the skipped again." if counts["skipped"] else "."))
@@ -53,11 +54,11 @@ def run_all(
 
 
 class _Run:
-    def __init__(self, targets: Mapping[Path, Path], work: Work, overwrite: bool, results: Results) -> None:
+    def __init__(self, plan: Plan, work: Work, overwrite: bool, results: Results) -> None:
         self.progress = progress_bars()
         self.stopped = threading.Event()
-        self._targets, self._work, self._overwrite, self._results = targets, work, overwrite, results
-        self._inputs = set(map(_identity, targets)) - {None}
+        self._targets, self._work, self._overwrite, self._results = plan.targets, work, overwrite, results
+        self._inputs = set(map(_identity, plan.inputs)) - {None}
 
     def one(self, source: Path) -> str:
         target = self._targets[source]
@@ -78,6 +79,8 @@ class _Run:
 
         try:
             self._work(source, target, show)
+        except ResultExistsError:  # A cluster may start the same shard twice, and the other was faster.
+            return "skipped"
         finally:
             self.progress.remove_task(task)
         return "done"

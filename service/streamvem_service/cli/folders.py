@@ -6,13 +6,22 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from streamvem_service.cli.shards import Shard
 from streamvem_service.cli.terminal import cause
 
 logger = logging.getLogger(__name__)
 
 _AUDIO = "aac aif aifc aiff au caf flac m4a mka mp3 oga ogg opus rf64 sph w64 wav wave webm wma wv"
 AUDIO_SUFFIXES = frozenset(f".{name}" for name in _AUDIO.split())
+
+
+class Plan(NamedTuple):
+    """The result of each recording that this run is to do, and every input, which includes other shards'."""
+
+    targets: dict[Path, Path]
+    inputs: list[Path]
 
 
 def is_many(source: Path) -> bool:
@@ -35,7 +44,7 @@ def check_is_folder(out: Path) -> None:
         raise ValueError(f"{out} names a file, but several results need a folder. End the command with one.")
 
 
-def plan(sources: Sequence[Path], out: Path, rename: Callable[[Path], Path]) -> dict[Path, Path]:
+def plan(sources: Sequence[Path], out: Path, rename: Callable[[Path], Path], shard: Shard | None) -> Plan:
     """Each recording's result, at the same place under `out` as it has under the folder that holds all sources."""
     bases = [_base(source).resolve() for source in sources]
     root, results = Path(os.path.commonpath(bases)), out.resolve()
@@ -50,7 +59,9 @@ def plan(sources: Sequence[Path], out: Path, rename: Callable[[Path], Path]) -> 
             raise ValueError(f"{source} has no recordings. Only names that end like audio, such as .wav, are taken.")
         places |= found
     taken: set[str] = set()
-    return {places[at]: _unused(out / rename(at.relative_to(root)), taken) for at in sorted(places)}
+    targets = {at: _unused(out / rename(at.relative_to(root)), taken) for at in sorted(places)}
+    mine = {places[at]: target for at, target in targets.items() if not shard or shard.takes(at.relative_to(root))}
+    return Plan(mine, list(places.values()))
 
 
 def _has_wildcard(name: object) -> bool:

@@ -1,6 +1,7 @@
 """`streamvem separate`."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from streamvem_service.cli.file_job import (
 )
 from streamvem_service.cli.folders import check_is_folder, is_many, plan, subfolder_for
 from streamvem_service.cli.model_options import model_options
+from streamvem_service.cli.shards import ShardOption
 from streamvem_service.options import parse_talkers
 
 Folder = Annotated[
@@ -47,6 +49,7 @@ def separate(
     encoding: OutputEncoding = None,
     file_format: Format = None,
     jobs: Jobs = 1,
+    shard: ShardOption = None,
 ) -> None:
     """Separate the talkers in a recording, or in folders of them. Each talker gets a mono file."""
     count = parse_talkers(talkers)
@@ -67,8 +70,9 @@ def separate(
         if warning := strangers(source, folder, list(results)):
             print(warning, file=sys.stderr)
 
-    with files.leaving_no_empty_folders():
-        if len(sources) > 1 or is_many(sources[0]):
-            return run_all(plan(sources, out, subfolder_for), work, jobs, overwrite, files.possible)
+    # Another shard may be about to write in a folder that is still empty.
+    with nullcontext() if shard else files.leaving_no_empty_folders():
+        if shard or len(sources) > 1 or is_many(sources[0]):
+            return run_all(plan(sources, out, subfolder_for, shard), work, jobs, overwrite, files.possible)
         with progress_of(sources[0]) as show:
             return work(sources[0], out, show)

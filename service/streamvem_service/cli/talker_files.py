@@ -1,5 +1,6 @@
 """Writing a recording's talkers into a folder, one file each."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -59,8 +60,9 @@ class TalkerFiles:
                 for block in blocks:
                     for writer, column in zip(writers, block.T, strict=True):
                         writer.write(column)
-            for file in files:
-                file.flush()  # A full disk must show before the first file is replaced.
+            for file in files:  # A full disk must show before the first is replaced, and the rest follow at once.
+                file.flush()
+                os.fsync(file.fileno())
             self._check(source, targets)  # A long job gives others time to make one.
         return dict(zip(targets, talkers, strict=True))
 
