@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from streamvem.limits import MAX_CHANNELS
-from streamvem.spatial.geometry import layout_of
+from streamvem.spatial.geometry import layout_of, turned
+from streamvem.spatial.presets import PRESETS, ArrayName
 
 Position = Annotated[list[Annotated[float, Field(ge=-20, le=20)]], Field(min_length=2, max_length=3)]
+Channels = Annotated[list[Annotated[int, Field(ge=0, lt=MAX_CHANNELS)]], Field(min_length=1, max_length=MAX_CHANNELS)]
 
 
 class Focus(BaseModel):
@@ -39,11 +41,30 @@ def _as_focus(given: Any) -> Any:
     return dict(zip(Focus.model_fields, parts, strict=False))
 
 
+def _as_array_name(given: Any) -> Any:
+    return re.sub(r"[\s_]+", "-", given.strip().lower()) if isinstance(given, str) else given
+
+
+def _as_channels(given: Any) -> Any:
+    """Text such as `1,2,3,4` becomes a list."""
+    return re.findall(r"[^\s,()\[\]]+", given) if isinstance(given, str) else given
+
+
 class ArraySettings(BaseModel):
     """What enhancement and separation both need to know of the microphones."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    array: Annotated[ArrayName | None, BeforeValidator(_as_array_name)] = Field(
+        None,
+        description="The preset of a known array, which gives its `microphones` and `geometry` unless those are set. "
+        "`streamvem devices --presets` lists them.",
+    )
+    microphones: Annotated[Channels | None, BeforeValidator(_as_channels)] = Field(
+        None,
+        description="The channels that are raw microphones, counted from 0, such as `1,2,3,4`. The rest are ignored, "
+        "and `reference` and `geometry` count within these, in this order. Unset, every channel is a microphone.",
+    )
     reference: int = Field(
         0, ge=0, le=31, description="The microphone, counted from 0, whose view of the talker the output matches."
     )
@@ -51,21 +72,75 @@ class ArraySettings(BaseModel):
         None,
         min_length=1,
         max_length=MAX_CHANNELS,
-        description="Each microphone's [x, y] or [x, y, z] in metres, in channel order. Enhancement does not need it; "
+        description="Each microphone's [x, y] or [x, y, z] in metres, in their order. Enhancement does not need it; "
         "it turns the talker's delays into an azimuth.",
     )
+    rotation_deg: float = Field(
+        0.0, ge=-360, le=360, description="Turns the geometry, so that every azimuth reads this many degrees more."
+    )
+    mirror: bool = Field(
+        False, description="Flips the geometry's y before it is turned, for azimuths that run the wrong way round."
+    )
+
+    @field_validator("microphones")
+    @classmethod
+    def _each_once(cls, channels: list[int] | None) -> list[int] | None:
+        if channels and len(set(channels)) < len(channels):
+            raise ValueError(f"channel {max(channels, key=channels.count)} is listed twice: give each channel once")
+        return channels
+
+    @property
+    def positions(self) -> list[list[float]] | None:
+        """The geometry in force: `geometry` or the preset's, mirrored and turned."""
+        geometry = self.geometry or (PRESETS[self.array].geometry if self.array else None)
+        return turned(geometry, self.rotation_deg, self.mirror) if geometry else None
+
+    def picked(self, channels: int) -> list[int]:
+        """Which of this many channels are the microphones."""
+        return self.microphones or (PRESETS[self.array].microphones if self.array else list(range(channels)))
+
+    def resolved(self) -> Self:
+        """As they apply to audio that holds the picked microphones alone."""
+        cleared = {"array": None, "microphones": None, "rotation_deg": 0.0, "mirror": False}
+        return self.model_copy(update=cleared | {"geometry": self.positions})
 
     def check_channels(self, channels: int) -> None:
         """Raise ValueError, naming the fix, if these settings do not suit audio with this many channels."""
-        if self.reference >= channels:
+        if self.array and not self.microphones and (preset := PRESETS[self.array]).channels != channels:
+            only_raw = ",".join(map(str, range(len(preset.microphones))))
             raise ValueError(
-                f"reference is {self.reference}, but the audio has {channels} channels: choose from 0 to {channels - 1}"
+                f"array {self.array} gives {preset.channels} channels, but the audio has {channels}: "
+                + (
+                    f"if those are its raw microphones alone, add microphones={only_raw}"
+                    if channels == len(preset.microphones)
+                    else "record all its channels, with the firmware that gives the raw microphones, or unset array"
+                )
             )
-        if self.geometry and len(self.geometry) != channels:
+        picked = self.picked(channels)
+        if max(picked, default=0) >= channels:
             raise ValueError(
-                f"geometry has {len(self.geometry)} positions, but the audio has {channels} channels: "
-                "give one [x, y] or [x, y, z] for each channel, or unset it"
+                f"microphones has channel {max(picked)}, but the audio has {channels} channels: "
+                f"count them from 0 to {channels - 1}"
             )
+        if self.reference >= len(picked):
+            raise ValueError(
+                f"reference is {self.reference}, but {self._counted(channels)}: choose from 0 to {len(picked) - 1}"
+            )
+        if self.geometry and len(self.geometry) != len(picked):
+            raise ValueError(
+                f"geometry has {len(self.geometry)} positions, but {self._counted(channels)}: "
+                "give one [x, y] or [x, y, z] for each, say which channels they are in `microphones`, or unset it"
+            )
+        if self.array and not self.geometry and (count := len(PRESETS[self.array].microphones)) != len(picked):
+            raise ValueError(
+                f"microphones has {len(picked)} channels, but array {self.array} has {count} microphones: "
+                "give a channel for each, or a geometry of your own"
+            )
+
+    def _counted(self, channels: int) -> str:
+        if self.array or self.microphones:
+            return f"{len(self.picked(channels))} of the channels are picked as microphones"
+        return f"the audio has {channels} channels"
 
     def changed(self, **changes: Any) -> Self:
         """A validated copy with some fields replaced."""
@@ -152,9 +227,11 @@ class Settings(ArraySettings):
 
     def check_focus(self) -> None:
         """Raise ValueError if `focus` has no geometry to work with. Until the settings are used, one may still come."""
-        if self.focus and not self.geometry:
-            raise ValueError("focus needs the microphones' positions: set `geometry`, or unset `focus`")
-        if self.focus and self.geometry and layout_of(self.geometry) is None:
+        if not self.focus:
+            return
+        if not (positions := self.positions):
+            raise ValueError("focus needs the microphones' positions: set `geometry` or `array`, or unset `focus`")
+        if layout_of(positions) is None:
             raise ValueError(
                 "focus needs microphones that lie apart when seen from above, and this geometry has them at one spot: "
                 "give their positions in metres, or unset `focus`"

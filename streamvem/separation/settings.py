@@ -45,15 +45,15 @@ class SeparationSettings(ArraySettings):
 
     def check_channels(self, channels: int) -> None:
         super().check_channels(channels)
-        if channels < 2:
+        if (microphones := len(self.picked(channels))) < 2:
             raise ValueError(
                 "separation tells talkers apart by where they are, so it needs 2 or more microphones, "
                 "and this audio has 1 channel: record the array's raw channels"
             )
-        if self.directions and not self.geometry:
+        if self.directions and not self.positions:
             raise ValueError("directions need a geometry: give each microphone's position, or leave directions unset")
-        if any(len(row) != channels for row in self.delays or ()):
-            raise ValueError(f"the audio has {channels} channels, so give {channels} delays for each talker")
+        if any(len(row) != microphones for row in self.delays or ()):
+            raise ValueError(f"{self._counted(channels)}, so give {microphones} delays for each talker")
 
     def outputs_for(self, talkers: object) -> int | None:
         """How many outputs `talkers` asks for, or None if they are to be counted."""

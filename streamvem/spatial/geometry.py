@@ -44,6 +44,14 @@ def diffuse_coherence(positions: NDArray[Any], hz: NDArray[Any], sensor_noise: f
     return np.asarray(np.sinc(2 / SOUND_SPEED * hz[:, None, None] * apart) + sensor_noise * np.eye(len(positions)))
 
 
+def turned(geometry: list[list[float]], degrees: float, mirror: bool) -> list[list[float]]:
+    """With y flipped if `mirror`, and then turned from +x towards +y."""
+    if not degrees and not mirror:
+        return geometry
+    cos, sin, flip = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), -1 if mirror else 1
+    return [[round(x * cos - flip * y * sin, 9), round(x * sin + flip * y * cos, 9), *z] for x, y, *z in geometry]
+
+
 def layout_of(geometry: Iterable[Iterable[float]]) -> Layout | None:
     """For [x, y] or [x, y, z] in metres. None if the microphones are at one point, or on one vertical line."""
     return _layout(tuple(map(tuple, geometry)))

@@ -26,13 +26,17 @@ def own_fields(query: Mapping[str, str], model: type[BaseModel]) -> dict[str, st
 
 
 def settings_in(query: Mapping[str, str], model: type[BaseModel], defaults: Settings, channels: int = 0) -> Settings:
-    """`defaults`, changed by the rest of the query. Their geometry is left out unless it is known to fit `channels`.
+    """`defaults` without what describes the live array, changed by the rest of the query.
 
-    Their focus is always left out: it says where someone sits in the live source's room, and would mute another's.
+    Where neither side picks microphones, the reference is kept, and so is a geometry that is known to fit `channels`.
+    The focus is always left out: it says where someone sits in the live source's room, and would mute another's.
     """
-    fits = len(defaults.geometry or ()) == channels
-    defaults = defaults.changed(geometry=defaults.geometry if fits else None, focus=None)
-    return changed(defaults, _rest(query, model))
+    changes = _rest(query, model)
+    picks = defaults.array or defaults.microphones or changes.get("array") or changes.get("microphones")
+    own = defaults.resolved()
+    fits = not picks and len(own.geometry or ()) == channels
+    left_out = {"geometry": own.geometry if fits else None, "reference": 0 if picks else own.reference, "focus": None}
+    return changed(own.model_copy(update=left_out), changes)
 
 
 def separation_settings_in(query: Mapping[str, str], model: type[BaseModel]) -> SeparationSettings:

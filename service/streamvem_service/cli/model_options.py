@@ -15,6 +15,7 @@ from streamvem_service.config import from_text, read_file
 
 _PREFIX = "STREAMVEM_"
 _METAVARS = {int: "N", float: "NUMBER", Path: "PATH", list: "JSON", tuple: "JSON"}
+_MOST_CHOICES = 6  # more would not fit a line of the help
 _CONFIG = typer.Option(envvar=f"{_PREFIX}CONFIG", help="A TOML file of settings. Options and variables override it.")
 
 
@@ -69,7 +70,7 @@ def _option(model: type[BaseModel], key: str, field: FieldInfo) -> inspect.Param
 def _metavars(annotation: Any) -> Iterator[str]:
     origin = get_origin(annotation) or annotation
     if origin is Literal:
-        yield "|".join(map(str, get_args(annotation)))
+        yield "|".join(map(str, get_args(annotation))) if len(get_args(annotation)) <= _MOST_CHOICES else "NAME"
     elif isinstance(origin, type) and origin in _METAVARS:
         yield _METAVARS[origin]
     else:
