@@ -9,7 +9,6 @@ from pathlib import Path
 
 from streamvem import Settings
 from streamvem.audio.errors import DeviceError
-from streamvem.audio.microphone import Microphone
 from streamvem.audio.sinks import Loudspeaker, Pipe, Recording, Sink, VirtualMicrophone
 from streamvem.audio.sources import FileSource
 from streamvem_service import server
@@ -29,7 +28,8 @@ def launch(
 
 def open_chosen_source(live: LiveCapture, capture: Capture) -> None:
     """A named device is waited for; the default one is used only if it is there."""
-    microphone = Microphone(capture.device, capture.channels, capture.sample_rate)
+    live.recognises = capture.recognise
+    microphone = live.microphone(capture)
     if capture.file:
         live.switch(FileSource(capture.file))
     elif capture.device:

@@ -88,6 +88,7 @@ class Capture(DeviceChoice):
 
     file: FilePath | None = Field(None, description="Play this file in real time, over and over, as the live source.")
     capture: bool = Field(True, description="Open the default input when no device or file is named.")
+    recognise: bool = Field(True, description="Apply the preset of an array that is known by its device's name.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

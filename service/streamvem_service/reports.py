@@ -17,6 +17,8 @@ class CaptureStatus(BaseModel):
     sample_rate: int | None = None
     channels: int | None = None
     error: str | None = Field(None, description="Why it is lost.")
+    recognised: str | None = Field(None, description="The preset that the device's name chose, which is now `array`.")
+    advice: str | None = Field(None, description="What keeps it from working as an array, and the fix.")
 
 
 class MicrophoneStatus(BaseModel):

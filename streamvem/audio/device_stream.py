@@ -1,12 +1,15 @@
 """Opening a device in its own format, and the same device again after it was lost."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from streamvem.audio import pulse
-from streamvem.audio.devices import SOUND_SERVER, DeviceInfo, Direction, list_devices, select_device
+from streamvem.audio.devices import SOUND_SERVER, DeviceInfo, Direction, Format, list_devices, select_device
 from streamvem.audio.errors import DeviceError
 from streamvem.audio.helper_process import HelperProcess
+
+KnownFormat = Callable[[DeviceInfo], Format | None]
 
 _CARD_BUFFER_S = 0.04
 
@@ -42,27 +45,46 @@ class Device:
         self._direction = direction
         self._kind: pulse.Kind = "source" if direction == "input" else "sink"
         self._known = False
-        self._endpoint_name: str | None = None
+        self.endpoint_name: str | None = None
 
-    def open(self, channels: int | None = None, sample_rate: int | None = None, **arguments: Any) -> DeviceStream:
-        """Starts it with all its channels. `channels` counts only where the device's own number is unknown."""
-        if self._endpoint_name and all(each.name != self._endpoint_name for each in pulse.endpoints(self._kind)):
-            raise DeviceError(f"The sound server, or its {self._kind} {self._endpoint_name!r}, is gone.")
+    def open(
+        self,
+        channels: int | None = None,
+        sample_rate: int | None = None,
+        known_format: KnownFormat | None = None,
+        **arguments: Any,
+    ) -> DeviceStream:
+        """Starts it with all its channels. `channels` counts only where the device's own number is unknown.
+
+        `known_format` may know better than a card's driver does. If the card refuses that, it gets its own.
+        """
+        if self.endpoint_name and all(each.name != self.endpoint_name for each in pulse.endpoints(self._kind)):
+            raise DeviceError(f"The sound server, or its {self._kind} {self.endpoint_name!r}, is gone.")
         devices = list_devices()
         info = select_device(devices, self.name, self._direction, exact=self._known)
-        opened = (channels or 1) if info.is_plugin else info.channels(self._direction)
-        stream = self._start(info, opened, sample_rate or info.sample_rate, arguments)
+        own = Format((channels or 1) if info.is_plugin else info.channels(self._direction), info.sample_rate)
+        known = known_format(info) if known_format else None
+        first = known or own
+        try:
+            stream = self._start(info, first.channels, sample_rate or first.sample_rate, arguments)
+        except DeviceError:
+            if first == own or info.is_plugin:
+                raise
+            stream = self._start(info, own.channels, sample_rate or own.sample_rate, arguments)
         if stream.endpoint:
             # A sound server accepts any format and mixes to fit, so only its own keeps the microphones apart.
             native = stream.endpoint.channels, sample_rate or stream.endpoint.sample_rate
             if native != (stream.channels, stream.sample_rate):
                 stream.close()
                 stream = self._start(info, *native, arguments)
-        elif info.is_plugin and channels is None:
+            if self._direction == "input" and stream.endpoint and stream.endpoint.is_remixed:
+                stream.close()
+                stream = self._start_unmixed(info, stream.endpoint, stream.sample_rate)
+        elif info.is_plugin and not (channels or known):
             stream.close()
             raise DeviceError(f"{info.name!r} does not tell how many channels it has. Give the number as `channels`.")
         if stream.endpoint:
-            self._endpoint_name = stream.endpoint.name
+            self.endpoint_name = stream.endpoint.name
             stream.guard = pulse.RouteGuard(self._kind, stream.helper.pid, stream.endpoint, stream.stop)
         has_twin = any(other.lasting_name == info.lasting_name and other.name != info.name for other in devices)
         if not self._known:
@@ -71,7 +93,7 @@ class Device:
 
     def _start(self, info: DeviceInfo, channels: int, sample_rate: int, arguments: dict[str, Any]) -> DeviceStream:
         on_server = info.host_api == SOUND_SERVER
-        wanted = info.name if on_server else self._endpoint_name
+        wanted = info.name if on_server else self.endpoint_name
         helper = HelperProcess(
             self._direction,
             {f"PULSE_{self._kind.upper()}": wanted} if wanted else {},
@@ -83,6 +105,14 @@ class Device:
             latency=_CARD_BUFFER_S if info.is_card else "low",
             **arguments,
         )
+        return self._connected(helper, info, wanted, Format(channels, sample_rate))
+
+    def _start_unmixed(self, info: DeviceInfo, source: pulse.Endpoint, sample_rate: int) -> DeviceStream:
+        native = Format(source.channels, sample_rate)
+        helper = HelperProcess("unmixed", name=source.name, positions=source.positions, **native._asdict())
+        return self._connected(helper, info, source.name, native)
+
+    def _connected(self, helper: HelperProcess, info: DeviceInfo, wanted: str | None, opened: Format) -> DeviceStream:
         try:
             endpoint = None if info.is_card else pulse.endpoint_of(self._kind, helper.pid)
             if wanted and (endpoint is None or endpoint.name != wanted):
@@ -90,4 +120,4 @@ class Device:
         except DeviceError:
             helper.close()
             raise
-        return DeviceStream(helper, channels, sample_rate, endpoint)
+        return DeviceStream(helper, *opened, endpoint)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -14,6 +14,11 @@ Direction = Literal["input", "output"]
 
 SOUND_SERVER = "sound server"
 _CARD_NUMBER = re.compile(r" \(hw:\d+,\d+\)$")
+
+
+class Format(NamedTuple):
+    channels: int
+    sample_rate: int
 
 
 class DeviceInfo(BaseModel):

@@ -1,16 +1,13 @@
 """A capture device as a live source."""
 
-import logging
 import time
 from collections.abc import Iterator
 
-from streamvem.audio.device_stream import Device, DeviceStream
+from streamvem.audio.device_stream import Device, DeviceStream, KnownFormat
 from streamvem.audio.errors import DeviceError
 from streamvem.audio.portaudio import BLOCK_HEADER, BLOCKS_PER_SECOND, MAX_BACKLOG_S
 from streamvem.audio.sources import Block
 from streamvem.dsp import pcm
-
-logger = logging.getLogger(__name__)
 
 
 class MicrophoneFeed:
@@ -47,27 +44,31 @@ class MicrophoneFeed:
 class Microphone:
     """The capture device of that name, or the default one, in its own format unless told otherwise."""
 
-    def __init__(self, name: str | None = None, channels: int | None = None, sample_rate: int | None = None) -> None:
+    def __init__(
+        self,
+        name: str | None = None,
+        channels: int | None = None,
+        sample_rate: int | None = None,
+        known_format: KnownFormat | None = None,
+    ) -> None:
+        self.channels = channels
         self._device = Device(name, "input")
-        self._channels = channels
+        self._known_format = None if channels else known_format
         self._sample_rate = sample_rate
 
     @property
     def name(self) -> str:
         return self._device.name or "default"
 
+    @property
+    def hardware_name(self) -> str:
+        """Once it was opened: the name of what a plug-in such as `default` leads to, or else its own."""
+        return self._device.endpoint_name or self.name
+
     def open(self) -> MicrophoneFeed:
-        stream = self._device.open(self._channels, self._sample_rate)
-        channels = self._channels or stream.channels
+        stream = self._device.open(self.channels, self._sample_rate, self._known_format)
+        channels = self.channels or stream.channels
         if channels > stream.channels:
             stream.close()
             raise DeviceError(f"{self.name!r} has {stream.channels} channels. Ask for that many or fewer.")
-        if stream.endpoint and stream.channels > 1 and stream.endpoint.positions != stream.endpoint.stream_positions:
-            logger.warning(
-                "The sound server reorders, mixes or silences the channels of %r, to fit %s to %s. "
-                "Open the sound card itself: `streamvem devices` shows it with (hw:...) in its name.",
-                self.name,
-                stream.endpoint.positions,
-                stream.endpoint.stream_positions,
-            )
         return MicrophoneFeed(stream, channels)

@@ -30,6 +30,11 @@ class Endpoint:
     positions: str
     stream_positions: str | None = None  # What our stream asked for. Where they differ, the server mixes to fit.
 
+    @property
+    def is_remixed(self) -> bool:
+        """Whether the server reorders, mixes or silences channels on their way to our stream."""
+        return self.channels > 1 and self.positions != self.stream_positions
+
 
 class NoServerError(DeviceError):
     """There is no sound server, or it refused."""

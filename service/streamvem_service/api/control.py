@@ -10,7 +10,6 @@ from pydantic import TypeAdapter
 
 from streamvem import Settings
 from streamvem.audio.devices import DeviceInfo, list_devices
-from streamvem.audio.microphone import Microphone
 from streamvem_service.api.errors import bad_values, documented
 from streamvem_service.api.shared import Running, openapi_fields
 from streamvem_service.options import DeviceChoice
@@ -45,8 +44,14 @@ async def metrics(service: Running) -> PlainTextResponse:
 
 @router.get("/v1/params", tags=["Settings"], summary="The settings")
 async def params(service: Running) -> Settings:
-    """Those of the live source, which are also the defaults for new streams and uploads, except for `focus`."""
+    """Those of the live source, which are also the defaults for new streams and uploads, except for its array's."""
     return service.live.settings
+
+
+@router.get("/v1/geometry", tags=["Settings"], summary="The microphones' positions")
+async def geometry(service: Running) -> list[list[float]] | None:
+    """In metres, as azimuths refer to them: `geometry` or the preset's, after `mirror` and `rotation_deg`."""
+    return service.live.settings.positions
 
 
 @router.get("/v1/params/schema", tags=["Settings"], summary="The settings' JSON Schema")
@@ -83,8 +88,7 @@ async def start_capture(choice: DeviceChoice, service: Running) -> CaptureStatus
     """Makes a device the live source. If it cannot be opened, the present source goes on."""
     await service.wait_until_started()
     with bad_values("body"):
-        microphone = Microphone(choice.device, choice.channels, choice.sample_rate)
-        return await asyncio.to_thread(service.live.switch, microphone)
+        return await asyncio.to_thread(service.live.switch, service.live.microphone(choice))
 
 
 @router.delete("/v1/capture", tags=["Devices"], summary="Stop capturing")

@@ -7,6 +7,7 @@ import numpy as np
 from streamvem import Settings
 from streamvem.audio.sources import Block
 from streamvem.dsp.pcm import Samples
+from streamvem.wiring import Wiring
 from streamvem_service.live.hub import Hub
 from streamvem_service.metered import MeteredEnhancer
 
@@ -19,18 +20,25 @@ class LiveEngine:
     def __init__(self, channels: int, sample_rate: int, settings: Settings, hub: Hub) -> None:
         self.enhancer = MeteredEnhancer(channels, sample_rate, settings)
         self.report = self.enhancer.report()
+        self._wiring = Wiring(channels, settings)
         self._hub = hub
         self._raw: Samples = np.zeros(0, np.float32)
         self._published = 0
         self._unreported = 0
         self._drops: deque[tuple[int, int]] = deque()
 
+    def update(self, settings: Settings) -> None:
+        self.enhancer.update(**settings.model_dump())
+        if not self._wiring.suits(settings):
+            self._wiring = Wiring(self.enhancer.channels, settings)
+
     def process(self, block: Block) -> None:
         rate = self.enhancer.sample_rate
         if block.dropped:
             self._drops.append((self._published + len(self._raw), block.dropped))
         enhanced = self.enhancer.timed_process(block.audio)
-        raw = np.concatenate([self._raw, block.audio[:, self.enhancer.settings.reference]])
+        microphones = self._wiring.pick(block.audio)
+        raw = np.concatenate([self._raw, microphones[:, self.enhancer.settings.reference]])
         pair, self._raw = np.stack([enhanced, raw[: len(enhanced)]], axis=1), raw[len(enhanced) :]
         pair[~np.isfinite(pair)] = 0
         start, self._published = self._published, self._published + len(pair)

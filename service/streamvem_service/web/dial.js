@@ -1,7 +1,7 @@
 // The talker's direction, seen from above, around the array's microphones.
 
 import { byId, setText } from "./dom.js";
-import { currentSettings } from "./settings.js";
+import { currentGeometry } from "./settings.js";
 
 const HOLD_MS = 700; // bridges the pauses between words
 const ARRAY_RADIUS = 17;
@@ -12,7 +12,7 @@ let turned = 0;
 let held = { direction: null, until: 0 };
 
 export function showDirection(engine) {
-  const { geometry } = currentSettings();
+  const geometry = currentGeometry();
   if (JSON.stringify(geometry) !== drawn) drawArray(geometry);
   const now = performance.now();
   if (!engine || engine.direction || now > held.until) held = { direction: engine?.direction, until: now + HOLD_MS };

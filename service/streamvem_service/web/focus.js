@@ -1,7 +1,7 @@
 // The sector to hear, on the dial: drawn, aimed, widened and cleared.
 
 import { byId, setText } from "./dom.js";
-import { change, currentSettings, watchSettings } from "./settings.js";
+import { change, currentGeometry, currentSettings, watchSettings } from "./settings.js";
 
 const FIRST = { azimuth_deg: 0, width_deg: 60 };
 const NARROWEST = 10;
@@ -22,7 +22,7 @@ const widened = (degrees) => ({ ...present(), width_deg: Math.min(Math.max(Math.
 
 function show() {
   const focus = present();
-  const usable = Boolean(currentSettings().geometry);
+  const usable = Boolean(currentGeometry());
   const { azimuth_deg: azimuth, width_deg: width } = focus ?? FIRST;
   const words = `Focus on ${wrapped(Math.round(azimuth))}°, ${Math.round(width)}° wide`;
   byId("dial").classList.toggle("focused", Boolean(focus));
@@ -59,7 +59,7 @@ function azimuthOf({ clientX, clientY }) {
 const widenedTo = (edge) => widened(2 * Math.abs(wrapped(edge - present().azimuth_deg + 180) - 180));
 
 face.addEventListener("pointerdown", (event) => {
-  if (event.button !== 0 || !currentSettings().geometry) return;
+  if (event.button !== 0 || !currentGeometry()) return;
   drag = byId("sector-edges").contains(event.target) ? widenedTo : aimed;
   face.setPointerCapture(event.pointerId);
   preview(drag(azimuthOf(event)));
@@ -82,7 +82,7 @@ face.addEventListener("pointercancel", () => {
 face.addEventListener("keydown", (event) => {
   const { key } = event;
   const focus = present();
-  if (event.ctrlKey || event.metaKey || event.altKey || drag || !currentSettings().geometry) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || drag || !currentGeometry()) return;
   if (key in TURNS) choose(focus ? aimed(focus.azimuth_deg + TURNS[key]) : FIRST);
   else if (focus && key in WIDENINGS) choose(widened(focus.width_deg + WIDENINGS[key]));
   else if (focus && CLEARING.includes(key)) choose(null);

@@ -6,15 +6,19 @@ import { inputFor } from "./inputs.js";
 import { fieldsIn } from "./schema.js";
 
 const MAIN_SETTINGS = ["output", "max_attenuation_db", "lag", "prior"];
+// Facts about the hardware, which are tedious to type again.
+const ARRAY_SETTINGS = ["array", "microphones", "geometry", "rotation_deg", "mirror"];
 const isLive = ({ name, description }) => name !== "mode" && !description?.startsWith("Batch only");
 
 let schemaText = "";
 let controls = [];
 let settings = {};
+let placed = { by: "", geometry: null };
 let changes = Promise.resolve();
 const watchers = [];
 
 export const currentSettings = () => settings;
+export const currentGeometry = () => placed.geometry;
 export const watchSettings = (watcher) => watchers.push(watcher);
 
 export function loadSettings() {
@@ -34,7 +38,24 @@ export function showSettings(latest) {
     control.shown = value;
     control.show(settings[control.field.name]);
   }
-  for (const watcher of watchers) watcher();
+  placeMicrophones();
+  notify();
+}
+
+const notify = () => watchers.forEach((watcher) => watcher());
+
+/** Only the service knows a preset's positions, and how to turn and mirror them. */
+function placeMicrophones() {
+  const by = JSON.stringify(ARRAY_SETTINGS.map((name) => settings[name]));
+  if (by === placed.by) return;
+  const wanted = (placed = { by, geometry: settings.geometry });
+  if (!settings.array && !settings.rotation_deg && !settings.mirror) return;
+  reportingTo(byId("settings-error"), async () => {
+    wanted.by = ""; // so that a failure is tried again
+    wanted.geometry = await getJson("v1/geometry");
+    wanted.by = by;
+    notify();
+  });
 }
 
 function build(schema) {
@@ -75,7 +96,6 @@ const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? element("co
 
 byId("reset").addEventListener("click", () => {
   for (const { error } of controls) setText(error, "");
-  // The geometry is a fact about the hardware, and tedious to type again.
-  const chosen = controls.filter(({ field }) => field.name !== "geometry");
+  const chosen = controls.filter(({ field }) => !ARRAY_SETTINGS.includes(field.name));
   change(Object.fromEntries(chosen.map(({ field }) => [field.name, field.default])), byId("settings-error"));
 });

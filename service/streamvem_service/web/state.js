@@ -8,6 +8,7 @@ export function showService({ ready, reason, capture, outputs, version, dropped_
   else if (refusal) show("No live audio", "danger", refusal);
   else if (capture.state === "idle") show("No source", "idle", "Nothing is being captured. Choose a device, or enhance a file.");
   else if (lostOutput) show("Live", "warning", `The output ${lostOutput.name} is lost. ${lostOutput.error ?? ""}`);
+  else if (capture.advice) show("Live", "warning", capture.advice);
   else show("Live", "good");
   setText(byId("version"), `Version ${version}`);
   setText(byId("source"), describe(capture, dropped_samples));
@@ -28,9 +29,10 @@ function show(word, tone, notice = "") {
   byId("console").classList.toggle("stale", word !== "Live");
 }
 
-function describe({ state, name, channels, sample_rate }, dropped) {
+function describe({ state, name, channels, sample_rate, recognised }, dropped) {
   if (state !== "running") return name ?? "No source";
   const parts = [name, counted(channels, "channel"), `${sample_rate / 1000} kHz`];
+  if (recognised) parts.push(`recognised as ${recognised}`);
   if (dropped) parts.push(`${(dropped / sample_rate).toFixed(1)} s lost to stalls`);
   return parts.join(" · ");
 }
