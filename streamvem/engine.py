@@ -20,8 +20,9 @@ from streamvem.vem.evidence import TINY, Evidence, Verdict, new_evidence, new_ve
 from streamvem.vem.window import Window, admit, adopt, forget, infer, new_window, retire, unsettle
 
 PRIORS: dict[str, Prior[Any]] = {"blind": BLIND, "learned": LEARNED}
+_DOUBT_AFTER_FAULT = 0.15  # leaves the noise resting on under a second, so that a new microphone is soon learned
 # Shares of the bare beam and the bare microphone. A little of the beam hides the filter's artefacts from recognisers.
-_BLENDS = {"listen": (0.0, 0.0), "asr": (0.1, 0.0), "bypass": (0.0, 1.0)}
+BLENDS = {"listen": (0.0, 0.0), "asr": (0.1, 0.0), "bypass": (0.0, 1.0)}
 
 
 class State(NamedTuple):
@@ -146,7 +147,7 @@ class Engine:
 
     def tune(self, settings: Settings) -> None:
         """Apply the settings that may change between any two frames."""
-        unfiltered, dry = _BLENDS[settings.output]
+        unfiltered, dry = BLENDS[settings.output]
         self._controls = settings.iterations, unfiltered, max(dry, 10 ** (-settings.max_attenuation_db / 20))
         self.sector, before = _sector_of(settings), self._focused_array
         self._focused_array = settings.geometry if self.sector else None
@@ -156,13 +157,18 @@ class Engine:
         elif self.sector:
             unsettle(self.state.window, aim(self.state.odds, self.sector))
 
-    def adopt(self, other: "Engine") -> None:
-        """Take over what another engine has learned about the same stream."""
-        adopt(self.state.window, other.state.window)
+    def adopt(self, other: "Engine", places: list[int] | None = None) -> None:
+        """Take over what another engine has learned about the same stream.
+
+        If their microphones differ, `places` gives each one's number in the other engine, or -1 for a new one.
+        """
+        adopt(self.state.window, other.state.window, places or list(range(len(self.state.band.spectrum))))
         self.state.heard[:] = other.state.heard
         if self._prior is other._prior:
             self._prior.adopt(self.state.prior, other.state.prior)
-        if self._focused_array != other._focused_array:
+        if places:
+            unsettle(self.state.window, _DOUBT_AFTER_FAULT)
+        elif self._focused_array != other._focused_array:
             unsettle(self.state.window, 1)
         elif self.sector:
             adopt_odds(self.state.odds, other.state.odds)

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from streamvem.dsp.lanes import Floats
 from streamvem.limits import check_format
 from streamvem.pipeline import NO_SAMPLES, Pipeline
-from streamvem.samples import as_block, decibels, fade_out
+from streamvem.samples import decibels, fade_out
 from streamvem.settings import Settings
 from streamvem.status import Status
 from streamvem.talker import direction_of
+from streamvem.wiring import Wiring
 
 # Changing any other setting takes a new pipeline.
 _TUNABLE = {"iterations", "output", "max_attenuation_db", "geometry", "focus"}
@@ -42,7 +43,7 @@ class Enhancer:
     def __init__(self, channels: int, sample_rate: int, **settings: Any) -> None:
         check_format(channels, sample_rate)
         self.channels, self.sample_rate = int(channels), int(sample_rate)
-        self._settings = self._checked(Settings(**settings))
+        self._settings = require_live(Settings(**settings))
         self.reset()
 
     @property
@@ -56,7 +57,7 @@ class Enhancer:
 
     def process(self, block: ArrayLike) -> Floats:
         """Take (samples, channels) of any length, and return the enhanced samples that are ready."""
-        audio = as_block(block, self.channels)
+        audio = self._wiring.pick(block)
         self._samples_in += len(audio)
         out = self._pipeline.process(audio)
         if self._in_transition:
@@ -66,20 +67,22 @@ class Enhancer:
 
     def flush(self) -> Floats:
         """Return the rest. More audio may follow, and gains from what was learned."""
-        out = self._transition(self._replace_pipeline(self._settings).drain())
+        out = self._transition(self._replace_pipeline(self._wiring.resolved(self._settings)).drain())
         self._samples_out += len(out)
         return out
 
     def update(self, **settings: Any) -> None:
         """Change settings between two blocks, with no click and nothing forgotten. A bad value changes nothing."""
-        new = self._checked(self._settings.changed(**settings))
-        if new.model_dump(exclude=_TUNABLE) == self._settings.model_dump(exclude=_TUNABLE):
-            self._pipeline.engine.tune(new)
+        new = require_live(self._settings.changed(**settings))
+        if not self._wiring.suits(new):
+            self._rewire(new)
+        elif self._fixed(new) == self._fixed(self._settings):
+            self._pipeline.tune(self._wiring.resolved(new))
         else:
             # The new pipeline hears again what the old one still owed, and fades in over the old one's answer.
             unanswered, old = self._pipeline.unanswered(), self._pipeline
             meters = [meter.copy() for meter in old.analysis.meters]
-            self._replace_pipeline(new)
+            self._replace_pipeline(self._wiring.resolved(new))
             self._fading = self._blend(old.drain())[: int(_LONGEST_FADE_SECONDS * self.sample_rate)]
             self._fade = fade_out(len(self._fading))
             self._held = np.concatenate([self._held, self._blend(self._pipeline.process(unanswered))])
@@ -89,7 +92,7 @@ class Enhancer:
 
     def reset(self) -> None:
         """Start a new stream: forget the room and the talker, and drop audio that has not been returned."""
-        self._pipeline = Pipeline(self.channels, self.sample_rate, self._settings)
+        self._start(self._settings)
         self._samples_in = self._samples_out = 0
         self._held = self._fading = self._fade = NO_SAMPLES
         self._in_transition = False
@@ -105,18 +108,30 @@ class Enhancer:
             speech_presence=engine.speech_presence,
             snr_db=engine.snr_db,
             drift=engine.drift,
-            direction=direction_of(self._pipeline, self.sample_rate, self._settings),
+            direction=direction_of(self._pipeline, self.sample_rate),
+            health=self._pipeline.watch.conditions,
+            in_use=self._pipeline.used,
+            reference=self._pipeline.used[self._pipeline.settings.reference],
             clipped_samples=meters.clipped.tolist(),
             invalid_samples=int(meters.invalid.sum()),
         )
 
-    def _checked(self, settings: Settings) -> Settings:
-        require_live(settings)
-        settings.check_channels(self.channels)
-        return settings
+    def _fixed(self, settings: Settings) -> dict[str, Any]:
+        return self._wiring.resolved(settings).model_dump(exclude=_TUNABLE)
+
+    def _start(self, settings: Settings) -> None:
+        self._wiring = Wiring(self.channels, settings)
+        self._pipeline = Pipeline(self._wiring.microphones, self.sample_rate, self._wiring.resolved(settings))
+
+    def _rewire(self, settings: Settings) -> None:
+        """Other microphones are another array, so the old one's last samples fade out and learning starts again."""
+        old = self._pipeline
+        self._start(settings)
+        last = self._blend(old.drain())
+        self._held, self._in_transition = np.concatenate([self._held, last * fade_out(len(last))]), True
 
     def _replace_pipeline(self, settings: Settings) -> Pipeline:
-        old, self._pipeline = self._pipeline, Pipeline(self.channels, self.sample_rate, settings)
+        old, self._pipeline = self._pipeline, Pipeline(self._wiring.microphones, self.sample_rate, settings)
         self._pipeline.adopt(old)
         return old
 

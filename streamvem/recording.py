@@ -1,6 +1,7 @@
 """`enhance`, for a whole recording."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from streamvem.dsp.lanes import Floats
 from streamvem.enhancer import Enhancer
 from streamvem.samples import as_columns
 from streamvem.settings import Settings
+from streamvem.wiring import Wiring
 
 
 class Processor(Protocol):
@@ -27,10 +29,11 @@ def processor_for(
     """For the settings' mode. Batch mode calls `pulse` during its long steps, which may raise to stop it."""
     if settings.mode == "live":
         return Enhancer(channels, sample_rate, **settings.model_dump())
-    from streamvem.batch.systems import batch_settings, posterior_of  # live use need not wait for these imports
+    from streamvem.batch.systems import batch_settings, enhance_segment  # live use need not wait for these imports
 
     checked = batch_settings(channels, sample_rate, **settings.model_dump())
-    return Segments(channels, sample_rate, lambda audio: posterior_of(audio, int(sample_rate), checked, pulse).audio)
+    work = partial(enhance_segment, sample_rate=int(sample_rate), settings=checked, pulse=pulse)
+    return Segments(Wiring(int(channels), settings), sample_rate, work)
 
 
 def enhance(audio: ArrayLike, sample_rate: int, **settings: Any) -> Floats:

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamvem.audio.health import Health
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import Analysis, Framing, Synthesis
 from streamvem.limits import check_format
-from streamvem.samples import as_block, decibels
+from streamvem.samples import decibels
+from streamvem.selection import stand_in
 from streamvem.separation.live import LiveEngine
 from streamvem.separation.roster import Roster
 from streamvem.separation.settings import SeparationSettings, Talkers
 from streamvem.separation.status import SeparatorStatus
-from streamvem.separation.votes import Voter, Votes, joined
+from streamvem.separation.votes import Voter, Votes, joined, no_votes
+from streamvem.wiring import Wiring
 
 _WINDOW_MS, _OVERLAP = 96, 3
 _HOPS_BETWEEN_COUNTS = 8
@@ -46,16 +49,16 @@ class Separator:
 
     def process(self, block: ArrayLike) -> Floats:
         """Take (samples, channels) of any length, and return the (samples, talkers) that are ready."""
-        audio = as_block(block, self.channels)
+        audio = self._wiring.pick(block)
         self._samples_in += len(audio)
-        out = self._separate(audio if self._in_order else audio.take(self._roster.microphones, axis=1))
+        out = self._separate(audio)
         self._samples_out += len(out)
         return out
 
     def flush(self) -> Floats:
         """Return the rest. More audio may follow, and gains from what was learned."""
         owed = self._samples_in - self._samples_out
-        out = self._separate(np.zeros((self._framing.length, len(self._roster.microphones)), np.float32))[:owed]
+        out = self._separate(np.zeros((self._framing.length, self._wiring.microphones), np.float32))[:owed]
         self._samples_out += owed
         self._start_framing()
         return out
@@ -64,22 +67,19 @@ class Separator:
         """Change `geometry`, `delays` or `directions` between two blocks. A bad value changes nothing."""
         new = self._settings.changed(**settings)
         self._outputs(new, self.talkers)
-        if new.reference != self._settings.reference:
-            raise ValueError("reference cannot change while separating: start a new stream with it")
+        if new.reference != self._settings.reference or not self._wiring.suits(new):
+            raise ValueError("the microphones and the reference cannot change while separating: start a new stream")
         self._settings = new
-        self._seat(self._roster.place(new))
+        self._seat(self._roster.place(self._wiring.resolved(new)))
 
     def reset(self) -> None:
         """Start a new stream: forget the talkers, and drop audio that has not been returned."""
-        self._roster = Roster(self.channels, self.talkers, self._settings)
-        microphones = len(self._roster.microphones)
-        self._in_order = self._roster.microphones.tolist() == list(range(self.channels))
-        self._engine = LiveEngine(self._framing, microphones, self.talkers)
-        self._voter = Voter(microphones, self.sample_rate)
-        self._votes = self._voter.hear(np.zeros((0, microphones), np.float32))
+        self._wiring = Wiring(self.channels, self._settings)
+        self._health = Health(self._wiring.microphones, self.sample_rate)
+        self._roster = Roster(self._wiring.microphones, self.talkers, self._wiring.resolved(self._settings))
         self._samples_in = self._samples_out = 0
-        self._seat(list(range(self._roster.count)))
         self._start_framing()
+        self._start_engine()
 
     def status(self) -> SeparatorStatus:
         return SeparatorStatus(
@@ -87,6 +87,9 @@ class Separator:
             samples_out=self._samples_out,
             latency_ms=self.latency_ms,
             output_db=[decibels(float(synthesis.power[0])) for synthesis in self._syntheses],
+            input_db=[decibels(power) for power in self._analysis.meters.power.tolist()],
+            health=self._health.conditions,
+            in_use=self._roster.microphones.tolist(),
             talkers=self._roster.talkers(),
         )
 
@@ -106,10 +109,20 @@ class Separator:
         return outputs
 
     def _start_framing(self) -> None:
-        self._analysis = Analysis(self._framing, len(self._roster.microphones), history_hops=_HOPS_BETWEEN_COUNTS)
+        self._analysis = Analysis(self._framing, self._wiring.microphones, history_hops=_HOPS_BETWEEN_COUNTS)
         self._syntheses = [Synthesis(self._framing) for _ in range(self.talkers)]
         self._lead_in = self._framing.length - self._framing.hop  # output that precedes the first sample
         self._uncounted = 0
+
+    def _start_engine(self) -> None:
+        """For the microphones that are healthy now. The talkers keep their outputs, and are learned anew."""
+        self._usable = self._health.used
+        self._roster.use(self._usable, stand_in(self._wiring.resolved(self._settings), self._health, self._usable))
+        microphones = len(self._roster.microphones)
+        self._engine = LiveEngine(self._framing, microphones, self.talkers)
+        self._voter = Voter(microphones, self.sample_rate)
+        self._votes = no_votes(microphones)
+        self._seat(list(range(self._roster.count)))
 
     def _separate(self, audio: Floats) -> Floats:
         """Votes are counted at fixed samples, so that the output does not depend on where blocks end."""
@@ -117,21 +130,27 @@ class Separator:
         while len(audio):
             piece, audio = audio[: period - self._uncounted], audio[period - self._uncounted :]
             if len(spectra := self._analysis.push(piece)):
-                talkers = zip(self._syntheses, self._engine.run(spectra), strict=True)
+                separated = self._engine.run(spectra.take(self._roster.microphones, axis=1))
+                talkers = zip(self._syntheses, separated, strict=True)
                 pieces.append(np.array([synthesis.push(frames) for synthesis, frames in talkers]))
             self._uncounted = (self._uncounted + len(piece)) % period
             if not self._uncounted:
-                self._count(self._voter.hear(self._analysis.latest(period)))
+                self._review(self._analysis.latest(period))
         out = np.concatenate(pieces, axis=1)
         out, self._lead_in = out[:, self._lead_in :], max(self._lead_in - out.shape[1], 0)
         return np.ascontiguousarray(out.T)
 
-    def _count(self, new: Votes) -> None:
-        delays, weights, seconds = (part[self._votes.weights > 0.05] for part in self._votes)
-        self._votes = joined(Votes(delays, weights * _VOTE_KEPT, seconds), new)
-        if len(new.weights):
-            self._seat(self._roster.update(self._votes))
+    def _review(self, audio: Floats) -> None:
+        self._health.push(audio)
+        if self._health.used != self._usable:
+            self._start_engine()
+        elif len(self._usable) > 1 and not self._health.in_doubt:
+            new = self._voter.hear(audio.take(self._roster.microphones, axis=1))
+            delays, weights, seconds = (part[self._votes.weights > 0.05] for part in self._votes)
+            self._votes = joined(Votes(delays, weights * _VOTE_KEPT, seconds), new)
+            if len(new.weights):
+                self._seat(self._roster.update(self._votes))
 
     def _seat(self, outputs: list[int]) -> None:
-        for output in outputs:
+        for output in outputs if len(self._usable) > 1 else ():  # one microphone goes whole to the first output
             self._engine.seat(output, self._roster.all_delays()[output])

@@ -6,7 +6,6 @@ import numpy as np
 
 from streamvem.dsp.lanes import unpack
 from streamvem.pipeline import Pipeline
-from streamvem.settings import Settings
 from streamvem.spatial.direction import locate
 from streamvem.spatial.geometry import layout_of
 from streamvem.spatial.hum import is_hum
@@ -18,12 +17,12 @@ _LEAD = 2.5
 _CERTAIN = 0.02  # a bin whose channel has less variance is trusted no more for it
 
 
-def direction_of(pipeline: Pipeline, sample_rate: int, settings: Settings) -> Direction | None:
+def direction_of(pipeline: Pipeline, sample_rate: int) -> Direction | None:
     """None while nobody speaks, or nobody within the focus."""
-    engine, window = pipeline.engine, pipeline.engine.state.window
+    engine, window, settings = pipeline.engine, pipeline.engine.state.window, pipeline.settings
     if engine.speech_presence < _LEAST_PRESENCE or engine.snr_db < _LEAST_SNR_DB:
         return None
-    if is_hum(pipeline.analysis.latest(pipeline.latency), sample_rate):
+    if is_hum(pipeline.analysis.latest(pipeline.latency)[:, pipeline.used], sample_rate):
         return None
     mean, variance = unpack(window.track.mean)[:, 0], unpack(window.track.variance)
     # The track trails a moving talker, and its recent steps point at where the talker is by now.
@@ -33,7 +32,9 @@ def direction_of(pipeline: Pipeline, sample_rate: int, settings: Settings) -> Di
     delays, azimuth, agreement = locate(channel, hz, layout, 1 / (variance + _CERTAIN), settings.reference)
     if not agreement > 0:
         return None
+    every = np.zeros(len(pipeline.analysis.ring))
+    every[pipeline.used] = delays
     if math.isnan(azimuth):
-        return Direction(delays_s=delays.tolist(), azimuth_deg=None)
+        return Direction(delays_s=every.tolist(), azimuth_deg=None)
     heard = engine.sector.reading(azimuth) if engine.sector else azimuth
-    return None if heard is None else Direction(delays_s=delays.tolist(), azimuth_deg=heard)
+    return None if heard is None else Direction(delays_s=every.tolist(), azimuth_deg=heard)

@@ -1,17 +1,23 @@
-"""Engines that also keep their load, and an enhancer its microphones' health."""
+"""Engines that also keep their load and list their microphones."""
 
 import time
 from collections.abc import Callable
 
-from streamvem import Enhancer, SeparationSettings, Separator, Settings
+from streamvem import Enhancer, SeparationSettings, Separator, Settings, Status
 from streamvem.dsp.pcm import Samples
 from streamvem.separation.settings import Talkers
+from streamvem.separation.status import SeparatorStatus
 from streamvem_service.messages import SeparationReport, StatusReport
 from streamvem_service.reports import MicrophoneStatus, StreamStatus
 
-_SILENT_DB = -90.0
-_CLIPPING_HOLD_S = 1.0
 _LOAD_AVERAGING_S = 2.0
+
+
+def _microphones(status: Status | SeparatorStatus) -> list[MicrophoneStatus]:
+    return [
+        MicrophoneStatus(level_db=level_db, health=health, in_use=index in status.in_use)
+        for index, (level_db, health) in enumerate(zip(status.input_db, status.health, strict=True))
+    ]
 
 
 class _Timed:
@@ -34,25 +40,11 @@ class MeteredEnhancer(Enhancer, _Timed):
 
     def __init__(self, channels: int, sample_rate: int, settings: Settings) -> None:
         super().__init__(channels, sample_rate, **settings.model_dump())
-        self._clipped = [0] * channels
-        self._clipping_until = [0.0] * channels
 
     def report(self) -> StreamStatus:
         """The engine's status, whole, with what follows from it."""
         status = self.status()
-        now_s = status.samples_in / self.sample_rate
-        microphones = []
-        for index, (level_db, clipped) in enumerate(zip(status.input_db, status.clipped_samples, strict=True)):
-            if clipped > self._clipped[index]:
-                self._clipping_until[index] = now_s + _CLIPPING_HOLD_S
-            clipping = now_s < self._clipping_until[index]
-            microphones.append(
-                MicrophoneStatus(
-                    level_db=level_db, health="clipping" if clipping else "silent" if level_db < _SILENT_DB else "ok"
-                )
-            )
-        self._clipped = status.clipped_samples
-        return StreamStatus(engine=status, microphones=microphones, load=self._load)
+        return StreamStatus(engine=status, microphones=_microphones(status), load=self._load)
 
     def status_message(self) -> StatusReport:
         return StatusReport(**dict(self.report()))
@@ -65,4 +57,5 @@ class MeteredSeparator(Separator, _Timed):
         super().__init__(channels, sample_rate, talkers, **settings.model_dump())
 
     def status_message(self) -> SeparationReport:
-        return SeparationReport(engine=self.status(), load=self._load)
+        status = self.status()
+        return SeparationReport(engine=status, microphones=_microphones(status), load=self._load)

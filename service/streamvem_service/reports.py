@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from streamvem import Status
+from streamvem.audio.conditions import Condition
 
 
 class CaptureStatus(BaseModel):
@@ -25,9 +26,11 @@ class MicrophoneStatus(BaseModel):
     """One microphone."""
 
     level_db: float = Field(description="In dBFS; -120 is silence.")
-    health: Literal["ok", "silent", "clipping"] = Field(
-        description="`silent` is below -90 dBFS; `clipping` reached full scale within the last second."
+    health: Condition = Field(
+        description="`silent` is dead, `duplicate` copies another channel, `noise` hears only its own noise, "
+        "`clipping` has flat tops, and `offset` a large constant."
     )
+    in_use: bool = Field(description="False while it is left out.")
 
 
 class StreamStatus(BaseModel):

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamvem.dsp.lanes import Floats
-from streamvem.samples import as_block, fade_out
+from streamvem.samples import fade_out
+from streamvem.wiring import Wiring
 
 OVERLAP_SECONDS = 2
 _LONGEST_SECONDS, _SHORTEST_SECONDS = 16, 6
@@ -16,24 +17,24 @@ _SAMPLES = 16 * 8 * 48_000  # in a segment, over all channels: larger formats ge
 class Segments:
     """Takes a recording block by block, as `Enhancer` does, and answers a segment at a time.
 
-    `work` turns a segment (samples, channels) into (samples, *shape). A segment waits until half of another has come,
-    so that the last is never short.
+    `work` turns a segment (samples, microphones) into (samples, *shape). A segment waits until half of another has
+    come, so that the last is never short.
     """
 
     def __init__(
-        self, channels: int, sample_rate: int, work: Callable[[Floats], Floats], shape: tuple[int, ...] = ()
+        self, wiring: Wiring, sample_rate: int, work: Callable[[Floats], Floats], shape: tuple[int, ...] = ()
     ) -> None:
-        self._channels, self._sample_rate, self._work = int(channels), int(sample_rate), work
+        self._wiring, self._sample_rate, self._work = wiring, int(sample_rate), work
         self._nothing = np.zeros((0, *shape), np.float32)
-        seconds = _SAMPLES // (self._channels * max(self._sample_rate, 48_000))
+        seconds = _SAMPLES // (wiring.microphones * max(self._sample_rate, 48_000))
         self._length = min(max(seconds, _SHORTEST_SECONDS), _LONGEST_SECONDS) * self._sample_rate
-        self._waiting = np.empty((self._length * 3 // 2, self._channels), np.float32)
+        self._waiting = np.empty((self._length * 3 // 2, wiring.microphones), np.float32)
         self._count = 0
         self._tail = self._nothing  # the last segment's output for the overlap
 
     def process(self, block: ArrayLike) -> Floats:
         """Take (samples, channels), and return the samples that are ready."""
-        audio, ready = as_block(block, self._channels), [self._nothing]
+        audio, ready = self._wiring.pick(block), [self._nothing]
         while len(audio):
             if self._count == len(self._waiting):
                 ready.append(self._advance())

@@ -8,32 +8,35 @@ import numpy as np
 import scipy.ndimage
 from numpy.typing import ArrayLike
 
+from streamvem.audio.health import health_throughout
 from streamvem.batch.guide import find_guide
 from streamvem.batch.posterior import Posterior
 from streamvem.batch.spectra import Spectra
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import LOUDEST
+from streamvem.engine import BLENDS
 from streamvem.limits import check_format
 from streamvem.samples import as_block, as_columns, made_safe
+from streamvem.selection import narrowed
 from streamvem.settings import Settings
 from streamvem.spatial.geometry import diffuse_coherence
 from streamvem.vem import starts
 from streamvem.vem.inference import Array, Inference
 from streamvem.vem.iteration import Variant
+from streamvem.wiring import Wiring
 
 _GUIDED = Variant(learns_priors=False, head_start=1000.0)
 _GUIDED_ITERATIONS, _PAPER_ITERATIONS = 2, 100
 _DRIFT_SCALE = 20.0  # a smoother can afford more drift than the live filter
-_ASR_BEAM_SHARE = 0.3
 _SENSOR_NOISE = 1e-3
 _ORACLE_SECONDS = 0.5
 
 
 def batch_settings(channels: int, sample_rate: int, **settings: Any) -> Settings:
-    """The settings for batch mode. Raises ValueError if they do not suit the audio."""
+    """The settings for batch mode, as they apply to the microphones. Raises ValueError if they do not suit."""
     check_format(channels, sample_rate)
-    checked = Settings(**settings | {"mode": "batch"})
-    checked.check_channels(channels)
+    given = Settings(**settings | {"mode": "batch"})
+    checked = Wiring(channels, given).resolved(given)
     if checked.preset == "diffuse" and not checked.geometry:
         raise ValueError("preset=diffuse needs the microphones' positions: set `geometry`, or use preset=paper")
     if checked.focus and checked.preset != "guided":
@@ -87,16 +90,29 @@ def posterior_of(
         inference = _blind(spectra, settings)
         inference.run(settings.batch_iterations or _PAPER_ITERATIONS, settings.tolerance, pulse)
         out = _heard(spectra, inference)
-    if settings.output == "asr" and not settings.focus:  # the bare beam would bring the other talkers back
-        out += (spectra.synthesise(inference.cell("beam")) - out) * np.float32(_ASR_BEAM_SHARE)
-    dry = np.float32(1 if settings.output == "bypass" else 10 ** (-settings.max_attenuation_db / 20))
+    unfiltered, bypassed = BLENDS[settings.output]
+    if unfiltered and not settings.focus:  # the bare beam would bring the other talkers back
+        out += (spectra.synthesise(inference.cell("beam")) - out) * np.float32(unfiltered)
+    dry = np.float32(max(bypassed, 10 ** (-settings.max_attenuation_db / 20)))
     return Posterior(out * (1 - dry) + safe[:, reference] * dry, spectra, inference, _positions(settings))
+
+
+def enhance_segment(audio: Floats, sample_rate: int, settings: Settings, pulse: Callable[[], None]) -> Floats:
+    """(samples, microphones) to (samples,), without the microphones that are faulty anywhere in it."""
+    health = health_throughout(audio, sample_rate)
+    return posterior_of(audio[:, health.used], sample_rate, narrowed(settings, health), pulse).audio
+
+
+def _microphones(audio: ArrayLike, settings: dict[str, Any]) -> Floats:
+    columns = as_columns(audio)
+    return Wiring(columns.shape[1], Settings(**settings | {"mode": "batch"})).pick(columns)
 
 
 def infer(audio: ArrayLike, sample_rate: int, **settings: Any) -> Posterior:
     """The posteriors for a recording (samples, channels), taken in one piece. Keywords are the fields of `Settings`."""
     columns = as_columns(audio)
-    return posterior_of(columns, int(sample_rate), batch_settings(columns.shape[1], sample_rate, **settings))
+    checked = batch_settings(columns.shape[1], sample_rate, **settings)
+    return posterior_of(_microphones(columns, settings), int(sample_rate), checked)
 
 
 def oracle(speech: ArrayLike, noise: ArrayLike, sample_rate: int, moving: bool = False, **settings: Any) -> Posterior:
@@ -108,6 +124,7 @@ def oracle(speech: ArrayLike, noise: ArrayLike, sample_rate: int, moving: bool =
     if clean.shape != unwanted.shape:
         raise ValueError(f"speech and noise must have one shape, not {clean.shape} and {unwanted.shape}")
     checked = batch_settings(clean.shape[1], sample_rate, **settings)
+    clean, unwanted = _microphones(clean, settings), _microphones(unwanted, settings)
     if checked.focus:
         raise ValueError("the oracle keeps `speech`, wherever it comes from: unset `focus`")
     spectra = Spectra(clean + unwanted, int(sample_rate), checked)

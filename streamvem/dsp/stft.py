@@ -143,6 +143,11 @@ class Analysis:
         count = _cut_frames(self._handle, block)
         return scipy.fft.rfft(self._input.frames[:count]) if count else self._nothing
 
+    @property
+    def ring(self) -> Floats:
+        """(channels, count): the samples that `latest` can return, in place, and starting anywhere."""
+        return self._input.recent
+
     def latest(self, samples: int) -> Floats:
         """The last samples pushed, (samples, channels): a window and `history_hops` hops are kept."""
         end, recent = self._input.taken[0], self._input.recent

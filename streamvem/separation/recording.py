@@ -10,13 +10,15 @@ from typing import IO, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamvem.audio.health import health_throughout
 from streamvem.batch.segments import Segments
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import LOUDEST
 from streamvem.limits import MAX_TALKERS, check_format
 from streamvem.priors.mixture import TalkerModel
 from streamvem.recording import Processor
-from streamvem.samples import as_block, as_columns, made_safe
+from streamvem.samples import as_columns, made_safe
+from streamvem.selection import stand_in
 from streamvem.separation.naming import order_by_talker
 from streamvem.separation.roster import Roster
 from streamvem.separation.segment import separate_segment
@@ -24,6 +26,7 @@ from streamvem.separation.settings import SeparationSettings, Talkers
 from streamvem.separation.status import Talker
 from streamvem.separation.votes import Voter
 from streamvem.separator import Separator
+from streamvem.wiring import Wiring
 
 Models = Sequence[TalkerModel | str | PathLike[str]]
 _STEP = 1 << 16
@@ -41,31 +44,32 @@ class _Batch:
         settings: SeparationSettings,
         pulse: Callable[[], None],
     ) -> None:
-        self.roster = Roster(channels, outputs, settings)
-        self._channels, self._sample_rate, self._pulse = channels, sample_rate, pulse
-        self._segments = Segments(
-            len(self.roster.microphones), sample_rate, self._separate, self.roster.delays.shape[:1]
-        )
+        wiring = Wiring(channels, settings)
+        self._settings, self._sample_rate, self._pulse = wiring.resolved(settings), sample_rate, pulse
+        self.roster = Roster(wiring.microphones, outputs, self._settings)
+        self._segments = Segments(wiring, sample_rate, self._separate, self.roster.delays.shape[:1])
         self._last = False
 
     def process(self, block: ArrayLike) -> Floats:
-        return self._segments.process(as_block(block, self._channels).take(self.roster.microphones, axis=1))
+        return self._segments.process(block)
 
     def flush(self) -> Floats:
         self._last = True
         return self._segments.flush()
 
     def _separate(self, segment: Floats) -> Floats:
-        audio = made_safe(segment, LOUDEST)
-        votes = Voter(audio.shape[1], self._sample_rate).hear(audio)
-        self.roster.update(votes, everyone_spoke=self._last)
-        out, heard = np.zeros((len(audio), len(self.roster.delays)), np.float32), self.roster.heard(votes)
-        if len(heard):
-            out[:, heard] = separate_segment(
-                audio, self._sample_rate, self.roster.all_delays()[heard], votes, self._pulse
-            )
-        else:
-            out[:, 0] = audio[:, 0]  # nobody has been found yet, and nothing may be lost
+        roster, health = self.roster, health_throughout(segment, self._sample_rate)
+        roster.use(health.used, stand_in(self._settings, health, health.used))
+        audio = made_safe(segment.take(roster.microphones, axis=1), LOUDEST)
+        out = np.zeros((len(audio), len(roster.delays)), np.float32)
+        if audio.shape[1] > 1:
+            votes = Voter(audio.shape[1], self._sample_rate).hear(audio)
+            roster.update(votes, everyone_spoke=self._last)
+            if len(heard := roster.heard(votes)):
+                delays = roster.all_delays()[heard]
+                out[:, heard] = separate_segment(audio, self._sample_rate, delays, votes, self._pulse)
+                return out
+        out[:, 0] = audio[:, 0]  # nobody can be told apart, and nothing may be lost
         return out
 
 

@@ -20,26 +20,36 @@ _BENEFIT = 0.3  # of the usual threshold, for talkers who are known to be there
 
 
 class Roster:
-    """`microphones` are the channels in use, the reference first. Delays are seconds after it, (outputs, N - 1)."""
+    """`microphones` are those in use, the reference first. `delays` (outputs, N - 1) are seconds after that one.
+
+    A delay is NaN while that microphone has not heard that talker.
+    """
 
     def __init__(self, channels: int, outputs: int | None, settings: SeparationSettings) -> None:
-        spread = np.arange(min(channels, MOST_MICROPHONES)) * max(channels / MOST_MICROPHONES, 1)
-        self.microphones = (spread.astype(int) + settings.reference) % channels
-        self._channels = channels
         self._counting = outputs is None
-        self.delays = np.zeros((outputs or MAX_TALKERS, len(self.microphones) - 1), np.float32)
+        self._known = np.full((outputs or MAX_TALKERS, channels), np.nan, np.float32)  # each row has its own zero
         self.count = 0  # outputs are taken in order
+        self.use(list(range(channels)), settings.reference)
         self.place(settings)
+
+    @property
+    def delays(self) -> NDArray[np.float32]:
+        return self._known[:, self.microphones[1:]] - self._known[:, self.microphones[:1]]
+
+    def use(self, usable: list[int], reference: int) -> None:
+        """Choose among the usable microphones."""
+        spread = np.arange(min(len(usable), MOST_MICROPHONES)) * max(len(usable) / MOST_MICROPHONES, 1)
+        self.microphones = np.roll(usable, -usable.index(reference))[spread.astype(int)]
 
     def place(self, settings: SeparationSettings) -> list[int]:
         """Take the places that the settings give, if any. Returns the outputs whose talker is in a new place."""
-        given, before, seated = _given_delays(settings), self.delays.copy(), self.count
+        given = _given_delays(settings)
         self._geometry, self._fixed = settings.geometry, given is not None
-        if given is not None:
-            self.delays[:] = given[:, self.microphones[1:]] - given[:, self.microphones[:1]]
-            self.count = len(given)
-        moved = np.diagonal(likeness(before, self.delays)) < 1
-        return [output for output in range(self.count) if output >= seated or moved[output]]
+        if given is None:
+            return []
+        before = self._known[:, 1:] - self._known[:, :1]
+        self._known[:], self.count = given, len(given)
+        return np.flatnonzero(np.diagonal(likeness(before, given[:, 1:] - given[:, :1])) < 1).tolist()
 
     def heard(self, votes: Votes) -> NDArray[np.intp]:
         """The outputs whose talkers the votes show. If they show none, any of them may have spoken."""
@@ -67,28 +77,36 @@ class Roster:
             for rank, peak in enumerate(found[: len(self.delays)])
             if peak.mass >= least * (_BENEFIT if everyone_spoke and rank < doubtful else 1)
         ]
-        unheard, strangers = list(range(self.count)), []
+        unheard, strangers, completed = list(range(self.count)), [], []
         for peak in found:
             if self.count and (alike := likeness(peak.delays[None], self.delays[: self.count])[0]).max() >= 1:
                 if (output := int(alike.argmax())) in unheard:
                     unheard.remove(output)
-                    self.delays[output] = peak.delays
+                    completed += [output] * bool(np.isnan(self.delays[output]).any())
+                    self._record(output, peak)
             else:
                 strangers.append(peak)
-        return [self._seat(peak, unheard) for peak in strangers]
+        return completed + [self._seat(peak, unheard) for peak in strangers]
 
     def _seat(self, peak: Peak, unheard: list[int]) -> int:
         """On a free output, or else on that of the nearest silent talker, who has probably moved."""
         if self.count < len(self.delays):
             output, self.count = self.count, self.count + 1
         else:
-            output = unheard.pop(np.linalg.norm(self.delays[unheard] - peak.delays, axis=1).argmin())
-        self.delays[output] = peak.delays
+            output = unheard.pop(np.nansum(np.square(self.delays[unheard] - peak.delays), axis=1).argmin())
+        self._known[output] = np.nan
+        self._record(output, peak)
         return output
 
+    def _record(self, output: int, peak: Peak) -> None:
+        known = self._known[output]
+        if np.isnan(known[self.microphones[0]]):
+            known[:], known[self.microphones[0]] = np.nan, 0
+        known[self.microphones[1:]] = known[self.microphones[0]] + peak.delays
+
     def all_delays(self) -> NDArray[Any]:
-        """(count, N), with the reference microphone's zero."""
-        return np.pad(self.delays[: self.count], ((0, 0), (1, 0)))
+        """(count, N), with the reference microphone's zero, and zeros for those that are not known."""
+        return np.pad(np.nan_to_num(self.delays[: self.count]), ((0, 0), (1, 0)))
 
     def talkers(self) -> list[Talker]:
         """For each output."""
@@ -97,7 +115,7 @@ class Roster:
         talkers = [Talker(name=f"talker{output + 1}") for output in range(len(self.delays))]
         for talker, row in zip(talkers, self.all_delays(), strict=False):
             by_channel = dict(zip(self.microphones.tolist(), row.tolist(), strict=True))
-            talker.delays_s = [by_channel.get(channel) for channel in range(self._channels)]
+            talker.delays_s = [by_channel.get(channel) for channel in range(self._known.shape[1])]
             azimuth = locate(direct_sound(row, hz)[..., 0], hz, layout).azimuth
             talker.azimuth_deg = None if np.isnan(azimuth) else azimuth
         return talkers

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from streamvem.audio.conditions import Condition
+
 
 class Talker(BaseModel):
     """Who is on one output."""
@@ -22,4 +24,7 @@ class SeparatorStatus(BaseModel):
     samples_out: int = Field(description="Samples returned so far, per talker.")
     latency_ms: float = Field(description="Algorithmic latency.")
     output_db: list[float] = Field(description="Level of each output in dBFS; -120 is silence.")
+    input_db: list[float] = Field(description="Level of each microphone in dBFS.")
+    health: list[Condition] = Field(description="Each microphone's condition.")
+    in_use: list[int] = Field(description="The microphones in use, the reference or its stand-in first.")
     talkers: list[Talker] = Field(description="For each output.")

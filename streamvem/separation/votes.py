@@ -80,6 +80,10 @@ class Voter:
         return Votes(*(part[weights > 0].astype(np.float32) for part in (delays, weights, seconds)))
 
 
+def no_votes(microphones: int) -> Votes:
+    return Votes(np.zeros((0, microphones - 1), np.float32), np.zeros(0, np.float32), np.zeros(0, np.float32))
+
+
 def joined(*votes: Votes) -> Votes:
     return Votes(*(np.concatenate(parts) for parts in zip(*votes, strict=True)))
 
@@ -88,10 +92,15 @@ def _warped(delays: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(np.arcsinh(delays / _WIDE) * (_WIDE / _NEAR))
 
 
-def _likeness(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
-    """(A, B) up to 1, for warped delays. One microphone's false peak lowers it only by that microphone's share."""
+def _agreements(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    """(N - 1, A, B) up to 1, for warped delays."""
     gaps = np.ascontiguousarray(a.T)[:, :, None] - np.ascontiguousarray(b.T)[:, None]
-    return np.asarray((2 / (2 + gaps * gaps)).mean(axis=0))
+    return np.asarray(2 / (2 + gaps * gaps))
+
+
+def _likeness(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    """(A, B). One microphone's false peak lowers it only by that microphone's share."""
+    return np.asarray(_agreements(a, b).mean(axis=0))
 
 
 def _same(delays: int) -> float:
@@ -100,8 +109,9 @@ def _same(delays: int) -> float:
 
 
 def likeness(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
-    """(A, B) for delays (A, N - 1) and (B, N - 1): 1 or more where they are one talker's."""
-    return np.asarray(_likeness(_warped(a), _warped(b)) / _same(a.shape[1]))
+    """(A, B) for delays (A, N - 1) and (B, N - 1): 1 or more where they are one talker's. NaNs are left out."""
+    each = _agreements(_warped(a), _warped(b))
+    return np.asarray(np.nansum(each, axis=0) / np.maximum(np.isfinite(each).sum(axis=0), 1) / _same(a.shape[1]))
 
 
 def speaking(votes: Votes, delays: NDArray[Any], seconds: NDArray[Any]) -> NDArray[Any]:

@@ -180,13 +180,19 @@ def nearest_bins(bins: int, other_bins: int) -> NDArray[np.intp]:
     return np.rint(np.arange(1, bins + 1) * other_bins / bins - 1).astype(np.intp).clip(0)
 
 
-def adopt(window: Window, other: Window) -> None:
-    """Take over what another window has learned, from the nearest bins where the STFT differs."""
+def adopt(window: Window, other: Window, places: list[int]) -> None:
+    """Take over what another window has learned, from the nearest bins where the STFT differs.
+
+    `places` gives each microphone's number in the other window, or -1 for one that is new.
+    """
+    known = np.array(places) >= 0
     nearest = nearest_bins(len(window.noise.frames) * LANES, len(other.noise.frames) * LANES)
-    pack(window.noise.covariance, unpack(other.noise.covariance)[nearest])
-    pack(window.noise.frames, unpack(other.noise.frames)[nearest])
+    covariance = unpack(other.noise.covariance)[nearest][:, places][:, :, places] * np.outer(known, known)
+    power = np.einsum("knn->k", covariance).real / max(known.sum(), 1)
+    pack(window.noise.covariance, covariance + power[:, None, None] * np.diag(~known))
+    pack(window.noise.frames, unpack(other.noise.frames)[nearest] * known.any())
     pack(window.track.variance, unpack(other.track.variance)[nearest])
-    mean = unpack(other.track.mean)[nearest]
+    mean = unpack(other.track.mean)[nearest][:, :, places] * known
     at_reference = mean[:, :, window.reference, None]
     pack(window.track.mean, mean * at_reference.conj() / (abs(at_reference) ** 2 + 1e-3))
     window.track.drift[:] = other.track.drift

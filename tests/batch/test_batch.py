@@ -191,7 +191,7 @@ def test_the_output_settings_apply():
     [
         (lambda x: batch(x, preset="diffuse"), "set `geometry`"),
         (lambda x: batch(x, reference=4), "choose from 0 to 3"),
-        (lambda x: batch(x, geometry=GEOMETRY[:2]), "for each channel"),
+        (lambda x: batch(x, geometry=GEOMETRY[:2]), "one .x, y. or .x, y, z. for each"),
         (lambda x: batch(x.T), "transpose"),
         (lambda x: batch(x, hop_ms=50), "window_ms=128"),
         (lambda x: batch(x, batch_iterations=10**6), "batch_iterations"),

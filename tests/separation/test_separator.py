@@ -67,7 +67,7 @@ def test_directions_can_change_while_running_and_a_bad_change_is_refused():
     assert outputs_of(wanted, streamed(separator, [mixture])).tolist() == [0, 1]
     with pytest.raises(ValueError, match="3 are placed"):
         separator.update(directions=[0, 100, 200])
-    with pytest.raises(ValueError, match="reference cannot change"):
+    with pytest.raises(ValueError, match="reference cannot change while"):
         separator.update(reference=1)
     separator.update(directions=[150, 40])
     assert np.diagonal(scores(wanted[:, ::-1], streamed(separator, [mixture]))).min() > 6

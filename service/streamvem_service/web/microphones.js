@@ -12,18 +12,20 @@ export function showMicrophones(microphones) {
     meters = microphones.map((_, index) => makeMeter(index));
     byId("microphones").replaceChildren(...meters.map(({ item }) => item));
   }
-  microphones.forEach(({ level_db, health }, index) => {
+  microphones.forEach(({ level_db, health, in_use }, index) => {
     const meter = meters[index];
     const level = Math.round(level_db);
     setFill(meter.bar, 1 - level / FLOOR_DB);
     meter.bar.setAttribute("aria-valuenow", Math.min(Math.max(level, FLOOR_DB), 0));
-    meter.bar.setAttribute("aria-valuetext", `${level} dBFS, ${health}`);
+    meter.bar.setAttribute("aria-valuetext", `${level} dBFS, ${health}${in_use ? "" : ", left out"}`);
     setText(meter.level, `${level} dB`);
     setText(meter.health, health);
     setTone(meter.item, TONES[health] ?? "warning");
   });
   const healthy = microphones.filter(({ health }) => health === "ok").length;
-  setText(byId("health"), microphones.length ? `${healthy} of ${microphones.length} healthy` : "No audio");
+  const leftOut = microphones.filter(({ in_use }) => !in_use).length;
+  const summary = `${healthy} of ${microphones.length} healthy${leftOut ? `, ${leftOut} left out` : ""}`;
+  setText(byId("health"), microphones.length ? summary : "No audio");
 }
 
 function makeMeter(index) {
