@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamvem_service.cli import demo, devices, enhance, enrol, evaluate, paper, separate, serve, stream, train
+from streamvem_service.cli import demo, devices, doctor, enhance, enrol, evaluate, paper, separate, serve, stream, train
 from streamvem_service.cli.terminal import cause
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +20,7 @@ app.command()(evaluate.evaluate)
 app.command()(paper.paper)
 app.command()(paper.paper_separation)
 app.command()(devices.devices)
+app.command()(doctor.doctor)
 app.command()(train.train)
 
 

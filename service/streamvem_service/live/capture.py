@@ -37,6 +37,7 @@ class _Run:
     feed: Feed | None
     geometry: list[list[float]] | None = None
     declined: bool = False  # The user took the recognised preset away.
+    advice: str | None = None
     stopped: threading.Event = field(default_factory=threading.Event)
     finished: threading.Event = field(default_factory=threading.Event)
 
@@ -78,6 +79,8 @@ class LiveCapture:
                 self._engine.update(settings)
                 self.latency_ms = self._engine.enhancer.latency_ms
             self.settings = settings
+            if self._run and describes_array(settings):
+                self._run.advice = None
             if self._run and self._recognised not in (None, settings.array):
                 self._recognised, self._run.declined = None, True
                 self.status = self.status.model_copy(update={"recognised": None})
@@ -199,6 +202,12 @@ class LiveCapture:
                     return
                 self.dropped_samples += block.dropped
                 self._engine.process(block)
+                # What the name told comes first, since it says more: which firmware is missing.
+                advice = run.advice or self._engine.checkup.advice
+                if is_news := advice != self.status.advice:
+                    self.status = self.status.model_copy(update={"advice": advice})
+            if is_news and advice:
+                logger.warning("%s `streamvem doctor` says more.", advice)
             if block.dropped:
                 logger.warning("Fell behind, and dropped %.0f ms of audio", 1000 * block.dropped / feed.sample_rate)
 
@@ -208,7 +217,7 @@ class LiveCapture:
                 return
             settings, found = self._settings_for(run, feed)
             self._engine = LiveEngine(feed.channels, feed.sample_rate, settings, self.hub)
-            self._source_geometry, self._recognised = run.geometry, found.array
+            self._source_geometry, self._recognised, run.advice = run.geometry, found.array, found.advice
             if settings != self.settings:
                 self.settings = settings
             self.latency_ms = self._engine.enhancer.latency_ms

@@ -8,6 +8,7 @@ from streamvem import Settings
 from streamvem.audio.sources import Block
 from streamvem.dsp.pcm import Samples
 from streamvem.wiring import Wiring
+from streamvem_service.live.checkup import Checkup
 from streamvem_service.live.hub import Hub
 from streamvem_service.metered import MeteredEnhancer
 
@@ -20,6 +21,7 @@ class LiveEngine:
     def __init__(self, channels: int, sample_rate: int, settings: Settings, hub: Hub) -> None:
         self.enhancer = MeteredEnhancer(channels, sample_rate, settings)
         self.report = self.enhancer.report()
+        self.checkup = Checkup(sample_rate)
         self._wiring = Wiring(channels, settings)
         self._hub = hub
         self._raw: Samples = np.zeros(0, np.float32)
@@ -30,7 +32,7 @@ class LiveEngine:
     def update(self, settings: Settings) -> None:
         self.enhancer.update(**settings.model_dump())
         if not self._wiring.suits(settings):
-            self._wiring = Wiring(self.enhancer.channels, settings)
+            self._wiring, self.checkup = Wiring(self.enhancer.channels, settings), Checkup(self.enhancer.sample_rate)
 
     def process(self, block: Block) -> None:
         rate = self.enhancer.sample_rate
@@ -49,6 +51,7 @@ class LiveEngine:
             self._hub.skip(length / rate)
             pair, start = pair[position - start :], position
         self._hub.publish(pair, rate)
+        self.checkup.hear(block.audio, self._wiring.picked)
         self._unreported += len(block.audio)
         if self._unreported >= _REPORT_INTERVAL_S * rate:
             self.report, self._unreported = self.enhancer.report(), 0

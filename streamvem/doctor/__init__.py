@@ -1,0 +1,1 @@
+"""Finding what is wrong with an array from a few seconds of its audio."""

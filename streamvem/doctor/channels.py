@@ -1,0 +1,59 @@
+"""Faults of single channels, as channel health finds them."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamvem.audio.health import Health
+from streamvem.doctor.findings import Finding, about
+from streamvem.doctor.sample import Sample
+
+_UNMUTE = (
+    "Turn on the capture switches and raise their volume: `amixer -c CARD contents` shows them, and "
+    "`amixer -c CARD cset numid=N on` sets one."
+)
+_LEAST_SHARE = 0.15  # of the time
+_WORDS = {
+    "silent": (
+        "There is no sound on {}.",
+        f"{_UNMUTE} A playback or spare channel is left out by --array or --microphones. Otherwise check the wiring.",
+    ),
+    "duplicate": (
+        "There is only a copy of another channel on {}.",
+        "Open the sound card itself, with (hw:...) in its name, or leave the copy out with --microphones.",
+    ),
+    "noise": (
+        "There is only noise on {}, with nothing of what the others hear.",
+        "Power the array off and on, and check its cable. If it stays, leave it out with --microphones.",
+    ),
+    "clipping": ("The sound is clipped on {}.", "Lower the capture gain, with `alsamixer` or the system's settings."),
+    "offset": (
+        "There is a constant offset on {}, which takes headroom.",
+        "Turn on the converter's high-pass filter, or check the microphone's supply.",
+    ),
+}
+
+
+def all_silent(channels: list[int]) -> Finding:
+    return about("all_silent", channels, "Every microphone is silent: {}.", _UNMUTE)
+
+
+def channel_faults(sample: Sample) -> Iterator[Finding]:
+    """Each channel under the fault that it had longest."""
+    health = Health(len(sample.channels), sample.sample_rate)
+    tallies: list[Counter[str]] = [Counter() for _ in sample.channels]
+    for at in range(0, len(sample.audio), health.period):
+        health.push(np.ascontiguousarray(sample.audio[at : at + health.period]))
+        if set(conditions := health.conditions) != {"silent"}:  # a pause is no fault
+            for tally, condition in zip(tallies, conditions, strict=True):
+                tally[condition] += 1
+    worst = np.array([_worst(tally) for tally in tallies])
+    for condition, words in _WORDS.items():
+        if channels := sample.where(worst == condition):
+            yield about(condition, channels, *words)
+
+
+def _worst(tally: Counter[str]) -> str:
+    lasting = (name for name, count in tally.most_common() if name != "ok" and count >= _LEAST_SHARE * tally.total())
+    return next(lasting, "ok")

@@ -1,0 +1,82 @@
+"""Every check, in an order in which one fault is not reported again as another."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamvem.doctor.channels import all_silent, channel_faults
+from streamvem.doctor.findings import Finding, about
+from streamvem.doctor.mixing import mixing
+from streamvem.doctor.placement import misplacement
+from streamvem.doctor.relations import mismatches, strangers
+from streamvem.doctor.sample import Sample
+from streamvem.doctor.sound import sound_faults
+from streamvem.dsp.lanes import Floats
+from streamvem.limits import check_format
+from streamvem.samples import made_safe
+from streamvem.settings import ArraySettings
+from streamvem.wiring import Wiring
+
+LEAST_SECONDS = 1
+_OVERSCALED = 16.0
+
+
+def examine(audio: Floats, sample_rate: int, settings: ArraySettings) -> list[Finding]:
+    """What is wrong with (samples, channels). It raises ValueError for audio that cannot be judged."""
+    check_format(audio.shape[1], sample_rate)
+    if len(audio) < LEAST_SECONDS * sample_rate:
+        raise ValueError(f"{len(audio) / sample_rate:.2f} s is too little to judge: give {LEAST_SECONDS} s or more")
+    try:
+        wiring = Wiring(audio.shape[1], settings)
+    except ValueError as error:
+        return [Finding(code="settings", problem="The settings do not suit the audio.", fix=f"{error}.")]
+    wiring.pick(audio)  # A card's slots may have to be found first.
+    sample = Sample(audio[:, wiring.picked], sample_rate, wiring.picked)
+    return list(_findings(sample, settings.positions))
+
+
+def _findings(raw: Sample, geometry: list[list[float]] | None) -> Iterator[Finding]:
+    if channels := raw.where(~np.isfinite(raw.audio).all(axis=0)):
+        yield about(
+            "invalid",
+            channels,
+            "There are NaN or infinite samples on {}. They are taken as zero.",
+            "Mend the program that wrote them, which has probably divided by silence or taken integers for floats.",
+        )
+    sample = Sample(made_safe(raw.audio, 2.0**31), raw.sample_rate, raw.channels)
+    if (peak := float(abs(sample.audio).max())) > _OVERSCALED:
+        yield Finding(
+            code="overscaled",
+            problem=f"Samples reach {peak:.0f}, and full scale is 1.",
+            fix="Divide them by 32768 if they were 16-bit, or store them as integers.",
+        )
+        np.divide(sample.audio, 2 * peak, out=sample.audio)
+    if np.ptp(sample.audio, axis=0).max() == 0:
+        yield all_silent(sample.channels)
+        return
+
+    faults = {finding.code: finding for finding in channel_faults(sample)}
+    sample = sample.without(_channels(faults, "silent"))
+    mixed = mixing(sample)
+    # One copy among good microphones is that channel's fault, and no mix.
+    if mixed and (mixed.code == "same_signal" or mixing(sample.without(_channels(faults, "duplicate")))):
+        faults.pop("duplicate", None)
+        yield from (mixed, *faults.values(), *sound_faults(sample))
+        return
+    sample = sample.without(_channels(faults, "duplicate", "noise"))
+    yield from faults.values()
+    if not sample.channels:
+        return
+    if stranger := strangers(sample):
+        yield stranger
+        sample = sample.without(stranger.channels)
+    yield from sound_faults(sample)
+    unlike = list(mismatches(sample))
+    yield from unlike
+    sample = sample.without(_channels({finding.code: finding for finding in unlike}, "inverted"))
+    if geometry and (misplaced := misplacement(sample, [geometry[raw.channels.index(n)] for n in sample.channels])):
+        yield misplaced
+
+
+def _channels(findings: dict[str, Finding], *codes: str) -> list[int]:
+    return [channel for code in codes if code in findings for channel in findings[code].channels]

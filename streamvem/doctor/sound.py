@@ -1,0 +1,78 @@
+"""Faults of the sound itself: its level, its bandwidth and mains hum."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.signal
+from numpy.typing import NDArray
+
+from streamvem.doctor.findings import Finding, about
+from streamvem.doctor.sample import Sample
+from streamvem.samples import decibels
+
+_FAINT_DB = -60.0
+_CLIFF_DB = 20.0
+_SPEECH_HZ = 6500  # a band that ends above this loses nothing that matters
+_MAINS_HZ = (50, 60)
+_HARMONICS = 8
+_PROMINENCE = 30.0  # of a line of hum over the spectrum around it
+_HUM_SHARE = 0.03  # of the power
+
+
+def sound_faults(sample: Sample) -> Iterator[Finding]:
+    tenth = sample.sample_rate // 10
+    loudest = max(sample.audio[at : at + tenth].var(axis=0).max() for at in range(0, len(sample.audio), tenth))
+    if (level := decibels(float(loudest))) < _FAINT_DB:
+        yield Finding(
+            code="low_level",
+            problem=f"The loudest moment is only {level:.0f} dBFS, which is close to the converter's own noise.",
+            fix="If someone was speaking, raise the capture gain, with `alsamixer` or the system's settings.",
+        )
+    # The median keeps what is steady, and the mean what there is.
+    hz, steady = _spectra(sample, sample.sample_rate // 2, "median")
+    for mains in _MAINS_HZ:
+        if channels := sample.where(_hum(hz, steady, mains) > _HUM_SHARE * sample.audio.var(axis=0)):
+            yield about(
+                "hum",
+                channels,
+                f"There is {mains} Hz mains hum on {{}}.",
+                "Try another power supply or USB port, break ground loops, and keep the cable away from mains leads.",
+            )
+    hz, power = _spectra(sample, sample.sample_rate // 50, "mean")
+    if edge := _band_edge(hz, power.mean(axis=0)):
+        yield Finding(
+            code="band_limited",
+            problem=f"There is nothing above {edge / 1000:.1f} kHz, although the rate is {sample.sample_rate} Hz. "
+            "The audio was upsampled or filtered, and speech has lost its consonants.",
+            fix="Record at the device's own rate, 16 kHz or more, with no telephone or Bluetooth codec on the way.",
+        )
+
+
+def _spectra(sample: Sample, length: int, average: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Frequencies (bins,), and the power (N, bins) that a tone at each has."""
+    each = [
+        scipy.signal.welch(column, sample.sample_rate, nperseg=length, scaling="spectrum", average=average)
+        for column in sample.audio.T
+    ]
+    return each[0][0], np.array([power for _, power in each])
+
+
+def _hum(hz: NDArray[Any], power: NDArray[Any], mains: int) -> NDArray[Any]:
+    """(N,) the power of the lines that stand out at the harmonics which the other mains frequency lacks."""
+    total = np.zeros(len(power))
+    for line in range(mains, mains * _HARMONICS + 1, mains):
+        if any(line % other for other in _MAINS_HZ):
+            peak = power[:, abs(hz - line).argmin()]
+            around = np.median(power[:, (abs(hz - line) > 3) & (abs(hz - line) < 15)], axis=1)
+            total += peak * (peak > _PROMINENCE * around)
+    return total
+
+
+def _band_edge(hz: NDArray[Any], power: NDArray[Any]) -> float | None:
+    """Where the spectrum falls most steeply, if it falls off a cliff and never comes back."""
+    edges = hz[(hz > 1500) & (hz < min(_SPEECH_HZ, 0.8 * hz[-1]))]
+    falls = [
+        np.median(power[(hz > 0.75 * at) & (hz < 0.95 * at)]) / (power[hz > 1.05 * at].max() + 1e-30) for at in edges
+    ]
+    return float(edges[np.argmax(falls)]) if decibels(max(falls)) > _CLIFF_DB else None
