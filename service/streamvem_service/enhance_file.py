@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import IO
 
 from streamvem import Settings
-from streamvem.audio.files import AudioReader, AudioWriter, FileFormat
+from streamvem.audio.files import AudioReader, AudioWriter, StreamFormat
 from streamvem.dsp.pcm import Encoding
 from streamvem.recording import processor_for
 
@@ -13,7 +13,7 @@ from streamvem.recording import processor_for
 def enhance_file(
     reader: AudioReader,
     target: IO[bytes],
-    file_format: FileFormat,
+    file_format: StreamFormat,
     encoding: Encoding | None,
     settings: Settings,
     on_block: Callable[[int], None],

@@ -1,21 +1,31 @@
 """Reading and writing audio files, block by block, through PyAV."""
 
 import hashlib
+import io
 import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Literal, cast, get_args
 
 import av
 import numpy as np
 
+from streamvem.audio.decoding import ContainerReader, open_container
+from streamvem.audio.limiter import Limiter
+from streamvem.audio.pcm_readers import RawFormat, open_raw, open_wav
+from streamvem.audio.pipes import Resumed
+from streamvem.audio.reader import AudioFileError as AudioFileError
+from streamvem.audio.reader import AudioReader as AudioReader
+from streamvem.audio.wav_chunks import SIGNATURE_BYTES, is_wav
 from streamvem.dsp import pcm
 from streamvem.dsp.pcm import Encoding, Samples
 from streamvem.dsp.resample import resample
 
 FileFormat = Literal["wav", "flac", "ogg", "opus", "mp3", "m4a"]
+StreamFormat = FileFormat | Literal["raw"]
 PathLike = str | os.PathLike[str]
 
 # The container and codec of each compressed format.
@@ -28,80 +38,44 @@ _CODECS = {
 }
 # FLAC must name a loudspeaker for each channel. The usual layouts have a subwoofer, which players filter or drop.
 _FLAC_LAYOUTS = {3: "3.0", 6: "6.0", 7: "7.0", 8: "octagonal"}
-_BLOCK_VALUES = 2**18
+_MOST_CHANNELS = {"flac": 8, "mp3": 2, "m4a": 2}
 _LOSSY_BIT_RATE = 96_000
-
-
-class AudioFileError(ValueError):
-    """A file that cannot be read or written as audio."""
-
-
-class AudioReader:
-    """An open recording. Get one from `open_audio`."""
-
-    def __init__(self, container: av.container.InputContainer, name: str) -> None:
-        if not container.streams.audio or container.streams.audio[0].codec_context is None:
-            raise AudioFileError(f"{name} has no audio track that can be decoded. Convert it to WAV or FLAC.")
-        self.name = name
-        self._container = container
-        self._stream = container.streams.audio[0]
-        self.sample_rate: int = self._stream.rate
-        self.channels: int = self._stream.channels
-        if not self.sample_rate or not self.channels:
-            raise AudioFileError(f"{name} is not audio, or its header is damaged: it gives no rate or channel count.")
-
-    @property
-    def expected_samples(self) -> int | None:
-        """The length that the header gives, if it does. Some formats only estimate it."""
-        duration = self._container.duration
-        return round(duration * self.sample_rate / av.time_base) if duration else None
-
-    @property
-    def encoding(self) -> Encoding:
-        """The PCM encoding that keeps this file's precision."""
-        if self._stream.codec_context.name.startswith("pcm_f"):
-            return "pcm_f32le"
-        return "pcm_s24le" if self._stream.format.name.startswith(("s32", "s64")) else "pcm_s16le"
-
-    def blocks(self, samples: int | None = None) -> Iterator[Samples]:
-        """The audio in blocks shaped (samples, channels), of which the last may be shorter."""
-        to_float = av.AudioResampler(format="flt", frame_size=samples or _BLOCK_VALUES // self.channels, threads=1)
-        position = 0
-        try:
-            for decoded in self._frames():
-                position += decoded.samples if decoded else 0
-                for frame in to_float.resample(decoded):
-                    yield cast(Samples, frame.to_ndarray()).reshape(-1, self.channels)
-        except (av.FFmpegError, ValueError) as error:
-            raise AudioFileError(
-                f"{self.name} is damaged after {position / self.sample_rate:.1f} s: {_cause(error)}. "
-                "Copy it again, or cut off the damaged part."
-            ) from error
-
-    def _frames(self) -> Iterator[av.AudioFrame | None]:
-        for frame in self._container.decode(self._stream):
-            if (frame.sample_rate, frame.layout.nb_channels) != (self.sample_rate, self.channels):
-                raise ValueError("its rate or channel count changes")
-            yield frame
-        yield None
+# Lossy codecs overshoot, and some decoders wrap around what passes full scale.
+_LOSSY_CEILING = 0.7
 
 
 @contextmanager
-def open_audio(source: PathLike | IO[bytes], name: str | None = None) -> Iterator[AudioReader]:
-    """Opens a path or a binary file. `name` is what error messages call it."""
+def open_audio(
+    source: PathLike | IO[bytes], name: str | None = None, raw: RawFormat | None = None
+) -> Iterator[AudioReader]:
+    """Opens a path, or a binary file or pipe. `name` is what error messages call it."""
     with ExitStack() as stack:
         if isinstance(source, str | os.PathLike):
             name = name or os.fspath(source)
             source = stack.enter_context(Path(source).open("rb"))
-        name = name or "The file"
-        try:
-            # With no protocol allowed, a playlist cannot make FFmpeg open other files or addresses.
-            container = av.open(source, "r", options={"protocol_whitelist": "none"}, metadata_errors="replace")
-        except (av.FFmpegError, OSError) as error:
-            raise AudioFileError(
-                f"{name} cannot be read as audio: {_cause(error)}. Use a format such as WAV, FLAC, Ogg, MP3 or M4A."
-            ) from error
-        yield AudioReader(stack.enter_context(container), name)
+        name, piped = name or "The file", not source.seekable()
+        if isinstance(source, io.RawIOBase) and piped:  # Its reads may return less than was asked for.
+            source = io.BufferedReader(Resumed(b"", source.read))
+        origin = 0 if piped else source.tell()
+        head, reader = source.read(SIGNATURE_BYTES), None
+        if raw and is_wav(head):
+            raise AudioFileError(f"{name} is a WAV, whose header gives its format. Do not name a raw format for it.")
+        if not raw and not head:
+            raise AudioFileError(f"{name} is empty: it has 0 bytes. Check the program that made it.")
+        if is_wav(head):
+            start, reader = open_wav(head, source, name)
+            head = start.as_empty_file()
+        if reader is None:
+            if piped:
+                source = io.BufferedReader(Resumed(head, cast(io.BufferedIOBase, source).read1))
+            else:
+                source.seek(origin)
+            if raw:
+                reader = open_raw(source, name, raw)
+            else:
+                file = cast(IO[bytes], SimpleNamespace(read=cast(io.BufferedIOBase, source).read1)) if piped else source
+                reader = ContainerReader(stack.enter_context(open_container(file, name, piped)), name, piped)
+        yield reader
 
 
 def read(path: PathLike | IO[bytes], sample_rate: int | None = None) -> tuple[Samples, int]:
@@ -113,21 +87,37 @@ def read(path: PathLike | IO[bytes], sample_rate: int | None = None) -> tuple[Sa
 
 
 class AudioWriter:
-    """Writes audio to a binary file as it comes. Overload saturates, except in float WAV, which holds it."""
+    """Writes audio to a binary file as it comes.
+
+    Overload saturates, except in float WAV, which holds it, and in lossy formats, whose peaks are limited.
+    A file that cannot seek gets each block at once, after a header that leaves the length unset.
+    """
 
     def __init__(
         self,
         file: IO[bytes],
-        file_format: FileFormat,
+        file_format: StreamFormat,
         sample_rate: int,
         channels: int = 1,
         encoding: Encoding = "pcm_s16le",
     ) -> None:
-        container, codec = _CODECS.get(file_format, ("wav", encoding))
+        if channels > _MOST_CHANNELS.get(file_format, channels):
+            raise AudioFileError(f"{file_format} takes {_MOST_CHANNELS[file_format]} channels at most. Write WAV.")
+        if file_format == "m4a" and not file.seekable():
+            raise AudioFileError("m4a cannot be written to a pipe. Choose another format, such as ogg.")
+        container, codec = _CODECS.get(
+            file_format, (encoding.removeprefix("pcm_") if file_format == "raw" else "wav", encoding)
+        )
         rates = av.Codec(codec, "w").audio_rates or [sample_rate]
         stored_rate = min((rate for rate in rates if rate >= sample_rate), default=max(rates))
         # A WAV's header says "length unknown" until it is closed, so what was flushed is readable after a crash.
         options = {"rf64": "auto", "flush_packets": "1"} if container == "wav" else {}
+        self._file, self._unsent = file, list[bytes]()
+        if not file.seekable():
+            options = {"flush_packets": "1", "fflags": "+bitexact"}
+            options |= {"page_duration": "20000"} if container == "ogg" else {}
+            # An interruption or a broken pipe must not strike inside FFmpeg, which would swallow or print it.
+            file = cast(IO[bytes], SimpleNamespace(write=self._unsent.append))
         self._container = av.open(file, "w", format=container, options=options)
         self._layout = f"{channels}c" if channels <= 2 or file_format == "flac" else f"{channels}C"
         if file_format == "flac":
@@ -136,10 +126,15 @@ class AudioWriter:
         self._sample_rate = sample_rate
         self._encoding = encoding
         self._position = 0
+        self._channels = channels
+        self._limiter: Limiter | None = None
         if file_format == "flac":
             self._encoding = "pcm_s16le" if encoding == "pcm_s16le" else "pcm_s24le"
             self._stream.format = "s16" if encoding == "pcm_s16le" else "s32"
-        elif file_format != "wav":
+        elif file_format in _CODECS:
+            self._encoding, self._limiter = "pcm_f32le", Limiter(_LOSSY_CEILING, sample_rate)
+            if codec == "libopus" and channels > 2:  # Otherwise they are taken for loudspeakers, and reordered.
+                self._stream.codec_context.options = {"mapping_family": "255"}
             self._stream.bit_rate = channels * min(_LOSSY_BIT_RATE, 4 * stored_rate)
         self._container.start_encoding()
 
@@ -147,6 +142,8 @@ class AudioWriter:
         """Appends audio shaped (samples,) or (samples, channels)."""
         if not len(audio):
             return
+        if self._limiter:
+            audio = self._limiter.process(audio.reshape(len(audio), -1))
         values = np.ascontiguousarray(audio, np.float32).reshape(1, -1)
         if self._encoding == "pcm_f32le":
             frame = av.AudioFrame.from_ndarray(values, "flt", self._layout)
@@ -159,11 +156,22 @@ class AudioWriter:
         frame.pts = self._position
         self._position += len(audio)
         self._container.mux(self._stream.encode(frame))
+        self._send()
 
     def close(self) -> None:
         """Completes the file. The binary file itself stays open."""
         with self._container:
+            if self._limiter and not self._position:  # No player opens a lossy file without a sample.
+                self.write(np.zeros((1, self._channels), np.float32))
             self._container.mux(self._stream.encode(None))
+        self._send()
+
+    def _send(self) -> None:
+        if self._unsent:
+            data = b"".join(self._unsent)
+            self._unsent.clear()
+            self._file.write(data)
+            self._file.flush()
 
 
 def format_of(path: PathLike) -> FileFormat:
@@ -214,7 +222,3 @@ def write(path: PathLike, audio: Samples, sample_rate: int, encoding: Encoding =
         writer = AudioWriter(file, format_of(path), sample_rate, 1 if audio.ndim == 1 else audio.shape[1], encoding)
         writer.write(audio)
         writer.close()
-
-
-def _cause(error: Exception) -> str:
-    return str(getattr(error, "strerror", None) or error)

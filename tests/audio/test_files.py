@@ -5,10 +5,7 @@ import pytest
 import soundfile
 
 from streamvem.audio import files
-
-
-def noise(channels, samples=5000):
-    return np.random.default_rng(0).uniform(-0.9, 0.9, (samples, channels)).astype(np.float32)
+from tests.harness.wavs import noise
 
 
 @pytest.mark.parametrize(

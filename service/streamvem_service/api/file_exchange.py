@@ -3,19 +3,21 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 from tempfile import TemporaryFile
 from typing import IO, Annotated, Any, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, HTTPException, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
 from streamvem.audio.files import AudioFileError, AudioReader, FileFormat, open_audio
+from streamvem.audio.merged import MergedReader
 from streamvem.dsp.pcm import Encoding
+from streamvem.limits import MAX_CHANNELS
 from streamvem.warm import Part
 from streamvem_service.api.errors import bad_values, documented
 from streamvem_service.api.shared import Running, openapi_fields
@@ -26,6 +28,13 @@ T = TypeVar("T")
 Work = Callable[[AudioReader, IO[bytes], Callable[[int], None]], T]
 
 BINARY = {"type": "string", "format": "binary"}
+_FILES = {
+    "type": "array",
+    "items": BINARY,
+    "minItems": 1,
+    "maxItems": MAX_CHANNELS,
+    "description": "The recording, or a mono file for each microphone.",
+}
 _MEDIA_TYPES = {
     "wav": "audio/wav",
     "flac": "audio/flac",
@@ -35,6 +44,7 @@ _MEDIA_TYPES = {
     "m4a": "audio/mp4",
 }
 _PIECE_BYTES = 2**20
+_NAME_LETTERS = 100
 
 
 class UploadQuery(BaseModel):
@@ -48,7 +58,7 @@ def route_options(
     query: Iterable[type[BaseModel]], formats: Iterable[str], success: Mapping[str, Any], **form_fields: Any
 ) -> dict[str, Any]:
     """The keywords that describe such a route to OpenAPI."""
-    form = {"type": "object", "properties": {"file": BINARY, **form_fields}, "required": ["file"]}
+    form = {"type": "object", "properties": {"file": _FILES, **form_fields}, "required": ["file"]}
     return {
         "tags": ["Audio"],
         "response_class": StreamingResponse,
@@ -73,7 +83,7 @@ def route_options(
 class FileExchange:
     """One request: `receive`, `run`, then `reply`."""
 
-    _source: IO[bytes]
+    _sources: list[tuple[IO[bytes], str]]
 
     def __init__(self, request: Request, service: Service, resources: AsyncExitStack) -> None:
         self._request, self._service, self._resources = request, service, resources
@@ -83,20 +93,29 @@ class FileExchange:
     async def receive(self, extra: str | None = None, most_extras: int = 0) -> list[UploadFile]:
         """Takes the recording, as the body or in a form. Returns the form's files in the field `extra`."""
         if not self._request.headers.get("content-type", "").startswith("multipart/form-data"):
-            self._source = self._resources.enter_context(TemporaryFile())  # noqa: SIM115
+            body = self._resources.enter_context(TemporaryFile())  # noqa: SIM115
             async for piece in self._request.stream():
-                await asyncio.to_thread(self._source.write, piece)
-            self._source.seek(0)
+                await asyncio.to_thread(body.write, piece)
+            body.seek(0)
+            self._sources = [(body, "The upload")]
             return []
-        form = await self._resources.enter_async_context(self._request.form(max_files=1 + most_extras, max_fields=0))
+        parts = self._request.form(max_files=MAX_CHANNELS + most_extras, max_fields=0)
+        form = await self._resources.enter_async_context(parts)
         files = [(name, file) for name, file in form.multi_items() if isinstance(file, UploadFile)]
         recordings = [file for name, file in files if name != extra]
         if not recordings:
             raise AudioFileError("The form has no file. Send one, or send the audio as the whole body.")
-        if len(recordings) > 1:
-            raise AudioFileError(f"The form has several recordings. Send one as `file`, and the rest as `{extra}`.")
-        self._source = recordings[0].file
-        return [file for name, file in files if name == extra]
+        extras = [file for name, file in files if name == extra]
+        if len(extras) > most_extras:
+            raise HTTPException(400, f"The form has {len(extras)} files as `{extra}`. Send {most_extras} at most.")
+        self._sources = [
+            (
+                file.file,
+                f"The upload {(file.filename or '')[-_NAME_LETTERS:]!a}" if len(recordings) > 1 else "The upload",
+            )
+            for file in recordings
+        ]
+        return extras
 
     async def run(self, work: Work[T], kernels: Part | None) -> T:
         """Calls `work` on a thread, with the recording, the result's file and a function to call for each block."""
@@ -140,7 +159,9 @@ class FileExchange:
             if service.closing:
                 raise StreamError("shutting_down", "The service shut down before it finished. Send the file again.")
 
-        with open_audio(self._source, "The upload") as reader:
+        with ExitStack() as stack:
+            parts = [stack.enter_context(open_audio(*source)) for source in self._sources]
+            reader = MergedReader(parts) if len(parts) > 1 else parts[0]
             check_length(reader.expected_samples or 0)
             return work(reader, self._result, on_block)
 

@@ -3,12 +3,13 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from streamvem import Settings
 from streamvem_service.cli.file_job import (
+    FileJob,
     Formats,
     Jobs,
     OutputEncoding,
@@ -16,19 +17,31 @@ from streamvem_service.cli.file_job import (
     Show,
     Sources,
     collect_rarely,
+    file_job,
     opened,
-    progress_of,
 )
-from streamvem_service.cli.folders import check_is_folder, is_many, plan, renamed
+from streamvem_service.cli.folders import check_is_folder, plan, renamed
+from streamvem_service.cli.inputs import (
+    Input,
+    Merge,
+    RawChannels,
+    RawEncoding,
+    RawRate,
+    check_named,
+    is_one_recording,
+    raw_format,
+)
 from streamvem_service.cli.model_options import model_options
+from streamvem_service.cli.outlets import is_outlet
 from streamvem_service.cli.shards import ShardOption
 
 Out = Annotated[
-    str, typer.Argument(metavar="OUT", help="The result (.wav, .flac, .ogg, .opus, .mp3 or .m4a), or a folder of them.")
+    str,
+    typer.Argument(metavar="OUT", help="The result (.wav, .flac, .ogg, .opus, .mp3, .m4a), a folder, or - for a pipe."),
 ]
 Format = Annotated[
-    Formats | None,
-    typer.Option("--format", help="Of the results in a folder. Unset, FLAC stays FLAC and the rest becomes WAV."),
+    Literal[Formats, "raw"] | None,
+    typer.Option("--format", help="For a folder or a pipe. Unset, it is WAV, but FLAC stays FLAC in a folder."),
 ]
 
 
@@ -42,28 +55,34 @@ def enhance(
     file_format: Format = None,
     jobs: Jobs = 1,
     shard: ShardOption = None,
+    merge: Merge = False,
+    raw_rate: RawRate = None,
+    raw_channels: RawChannels = None,
+    raw_encoding: RawEncoding = None,
 ) -> None:
     """Enhance a recording, or folders of them. Each result is mono, with the same rate and length."""
     collect_rarely()
+    raw, target = raw_format(raw_rate, raw_channels, raw_encoding), Path(out)
 
-    def work(source: Path, target: Path, show: Show) -> None:
-        with opened(source, target, overwrite, show) as job:
-            from streamvem_service.enhance_file import enhance_file
+    def work(job: FileJob) -> None:
+        from streamvem_service.enhance_file import enhance_file
 
-            enhance_file(job.reader, job.target, job.file_format, encoding, settings, job.advance)
+        enhance_file(job.reader, job.target, job.file_format, encoding, settings, job.advance)
 
     def work_in_folder(source: Path, target: Path, show: Show) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
-        work(source, target, show)
+        with opened(Input([source], raw), target, overwrite, show) as job:
+            work(job)
 
-    target = Path(out)
-    if shard or target.is_dir() or out.endswith(("/", os.sep)) or len(sources) > 1 or is_many(sources[0]):
-        from streamvem_service.cli.folder_job import run_all
+    if file_format == "raw" and not is_outlet(target):
+        raise ValueError("--format raw is for pipes. Give - for OUT, and redirect it if you want a file.")
+    if is_one_recording(sources, merge) and not (shard or target.is_dir() or out.endswith(("/", os.sep))):
+        with file_job(Input.of(sources, raw), target, overwrite, file_format) as job:
+            work(job)
+        return
 
-        check_is_folder(target)
-        targets = plan(sources, target, partial(renamed, file_format=file_format), shard)
-        return run_all(targets, work_in_folder, jobs, overwrite)
-    if file_format and target.suffix.lower() != f".{file_format}":
-        raise ValueError(f"--format is for folders. For one result, end its name in .{file_format}.")
-    with progress_of(sources[0]) as show:
-        return work(sources[0], target, show)
+    from streamvem_service.cli.folder_job import run_all
+
+    check_named(sources, merge)
+    check_is_folder(target)
+    run_all(plan(sources, target, partial(renamed, file_format=file_format), shard), work_in_folder, jobs, overwrite)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamvem_service.cli.file_job import Overwrite, check_target
-from streamvem_service.cli.folders import AUDIO_SUFFIXES, expand
+from streamvem_service.cli.folders import AUDIO_SUFFIXES, recordings_in
+from streamvem_service.cli.inputs import Input
 from streamvem_service.cli.terminal import failure, printable
 
 if TYPE_CHECKING:
@@ -38,8 +39,7 @@ def enrol(
     files = recordings_in(speech)
 
     def check_out() -> None:
-        for file in files:
-            check_target(file, out, overwrite)
+        check_target(Input(files), out, overwrite)
 
     check_out()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the partial file is removed.
@@ -47,16 +47,6 @@ def enrol(
         mixture.enrol(_joined(files), mixture.FRAMING.sample_rate, name).write(target)
         check_out()
     print(printable(f"Enrolled {name} in {out}"))
-
-
-def recordings_in(sources: Sequence[Path]) -> list[Path]:
-    """The files that files, folders and globs name, each once."""
-    files: list[Path] = []
-    for source in sources:
-        if not (found := sorted(expand(source))):
-            raise ValueError(f"{source} has no recordings. Only names that end like audio, such as .wav, are taken.")
-        files += found
-    return list(dict.fromkeys(files))
 
 
 def _joined(files: Sequence[Path]) -> "Floats":

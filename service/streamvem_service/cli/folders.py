@@ -38,10 +38,23 @@ def files_in(folder: Path, suffixes: frozenset[str] = AUDIO_SUFFIXES) -> list[Pa
     return sorted(found)
 
 
+def recordings_in(sources: Sequence[Path]) -> list[Path]:
+    """The files that files, folders and globs name, each once."""
+    files: list[Path] = []
+    for source in sources:
+        if not (found := sorted(expand(source))):
+            raise ValueError(f"{source} has no recordings. Only names that end like audio, such as .wav, are taken.")
+        files += found
+    return list(dict.fromkeys(files))
+
+
 def check_is_folder(out: Path) -> None:
     """It need not exist yet."""
-    if not out.is_dir() and (out.exists() or out.suffix.lower() in AUDIO_SUFFIXES):
-        raise ValueError(f"{out} names a file, but several results need a folder. End the command with one.")
+    if not out.is_dir() and (out.exists() or out.suffix.lower() in AUDIO_SUFFIXES or out == Path("-")):
+        raise ValueError(
+            f"{out} names a file, but several results need a folder. End the command with one, "
+            "or add --merge if the inputs are the microphones of one recording."
+        )
 
 
 def plan(sources: Sequence[Path], out: Path, rename: Callable[[Path], Path], shard: Shard | None) -> Plan:

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamvem_service.cli.enrol import recordings_in
 from streamvem_service.cli.extras import needing_extra
-from streamvem_service.cli.folders import AUDIO_SUFFIXES, files_in
+from streamvem_service.cli.folders import AUDIO_SUFFIXES, files_in, recordings_in
 from streamvem_service.cli.terminal import failure, printable, progress_bars
 
 if TYPE_CHECKING:

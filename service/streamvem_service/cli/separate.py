@@ -18,7 +18,17 @@ from streamvem_service.cli.file_job import (
     collect_rarely,
     progress_of,
 )
-from streamvem_service.cli.folders import check_is_folder, is_many, plan, subfolder_for
+from streamvem_service.cli.folders import check_is_folder, plan, subfolder_for
+from streamvem_service.cli.inputs import (
+    Input,
+    Merge,
+    RawChannels,
+    RawEncoding,
+    RawRate,
+    check_named,
+    is_one_recording,
+    raw_format,
+)
 from streamvem_service.cli.model_options import model_options
 from streamvem_service.cli.shards import ShardOption
 from streamvem_service.options import parse_talkers
@@ -50,11 +60,16 @@ def separate(
     file_format: Format = None,
     jobs: Jobs = 1,
     shard: ShardOption = None,
+    merge: Merge = False,
+    raw_rate: RawRate = None,
+    raw_channels: RawChannels = None,
+    raw_encoding: RawEncoding = None,
 ) -> None:
     """Separate the talkers in a recording, or in folders of them. Each talker gets a mono file."""
     count = parse_talkers(talkers)
     settings.outputs_for(count)
     check_is_folder(out)
+    raw = raw_format(raw_rate, raw_channels, raw_encoding)
     collect_rarely()
 
     from streamvem import TalkerModel
@@ -63,16 +78,22 @@ def separate(
 
     files = TalkerFiles(count, [*map(TalkerModel.load, models or ())], settings, file_format, encoding, overwrite)
 
-    def work(source: Path, folder: Path, show: Show) -> None:
-        results = files.write(source, folder, show)
-        # In one write, so that the lines of several jobs stay apart.
-        print("".join(f"{described(*result)}\n" for result in results.items()), end="", flush=True)
-        if warning := strangers(source, folder, list(results)):
-            print(warning, file=sys.stderr)
+    def work(source: Input, folder: Path, show: Show) -> None:
+        with source.open() as reader:
+            results = files.write(source, reader, folder, show)
+            # In one write, so that the lines of several jobs stay apart.
+            print("".join(f"{described(*result)}\n" for result in results.items()), end="", flush=True)
+            if warning := strangers(source, folder, list(results)):
+                print(warning, file=sys.stderr)
+
+    def work_in_folder(source: Path, folder: Path, show: Show) -> None:
+        work(Input([source], raw), folder, show)
 
     # Another shard may be about to write in a folder that is still empty.
     with nullcontext() if shard else files.leaving_no_empty_folders():
-        if shard or len(sources) > 1 or is_many(sources[0]):
-            return run_all(plan(sources, out, subfolder_for, shard), work, jobs, overwrite, files.possible)
-        with progress_of(sources[0]) as show:
-            return work(sources[0], out, show)
+        if shard or not is_one_recording(sources, merge):
+            check_named(sources, merge)
+            return run_all(plan(sources, out, subfolder_for, shard), work_in_folder, jobs, overwrite, files.possible)
+        source = Input.of(sources, raw)
+        with progress_of(source) as show:
+            return work(source, out, show)

@@ -6,6 +6,7 @@ from typing import Any
 
 from streamvem import Settings
 from streamvem_service.cli.file_job import OutputEncoding, Overwrite, Source, Target, file_job
+from streamvem_service.cli.inputs import Input
 from streamvem_service.cli.model_options import model_options
 from streamvem_service.options import Remote
 
@@ -25,7 +26,7 @@ def stream(
     from streamvem.audio.files import AudioWriter
     from streamvem_service.client import RemoteEnhancer
 
-    with file_job(source, target, overwrite) as job:
+    with file_job(Input([source]), target, overwrite) as job:
         reader = job.reader
         writer = AudioWriter(job.target, job.file_format, reader.sample_rate, 1, encoding or reader.encoding)
         with (

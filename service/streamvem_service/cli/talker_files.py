@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamvem import SeparationSettings, TalkerModel
-from streamvem.audio.files import AudioWriter, FileFormat, atomic_file, open_audio
+from streamvem.audio.files import AudioReader, AudioWriter, FileFormat, atomic_file
 from streamvem.dsp.pcm import Encoding
 from streamvem.limits import MAX_TALKERS
 from streamvem.separation.settings import Talkers
 from streamvem.separation.status import Talker
 from streamvem_service.cli.file_job import Show, check_target
 from streamvem_service.cli.folders import AUDIO_SUFFIXES
+from streamvem_service.cli.inputs import Input
 from streamvem_service.cli.terminal import printable
 from streamvem_service.separate_file import separated
 
@@ -36,10 +37,10 @@ class TalkerFiles:
         names = [*(model.name for model in self.models), *(f"talker{number + 1}" for number in numbers)]
         return [folder / f"{name}.{self._format(source)}" for name in names]
 
-    def write(self, source: Path, folder: Path, show: Show) -> dict[Path, Talker]:
+    def write(self, source: Input, reader: AudioReader, folder: Path, show: Show) -> dict[Path, Talker]:
         """No file appears until all are complete."""
-        with open_audio(source) as reader, ExitStack() as stack:
-            self._check(source, self.possible(source, folder))
+        with ExitStack() as stack:
+            self._check(source, self.possible(source.paths[0], folder))
             self._new_folders.update(path for path in (folder, *folder.parents) if not path.exists())
             folder.mkdir(parents=True, exist_ok=True)
 
@@ -49,7 +50,7 @@ class TalkerFiles:
             on_block(0)
             work = separated(reader, self.talkers, self.models, self.settings, on_block, folder)
             talkers, blocks = stack.enter_context(work)
-            file_format, encoding = self._format(source), self.encoding or reader.encoding
+            file_format, encoding = self._format(source.paths[0]), self.encoding or reader.encoding
             targets = [folder / f"{talker.name}.{file_format}" for talker in talkers]
             files = [stack.enter_context(atomic_file(target)) for target in targets]
             with ExitStack() as writing:
@@ -78,7 +79,7 @@ class TalkerFiles:
     def _format(self, source: Path) -> FileFormat:
         return self.file_format or ("flac" if source.suffix.lower() == ".flac" else "wav")
 
-    def _check(self, source: Path, targets: Sequence[Path]) -> None:
+    def _check(self, source: Input, targets: Sequence[Path]) -> None:
         for target in targets:
             check_target(source, target, self.overwrite)
 
@@ -92,12 +93,14 @@ def described(path: Path, talker: Talker) -> str:
     return printable(f"{path}: {azimuth}delays {delays} ms")
 
 
-def strangers(source: Path, folder: Path, results: Sequence[Path]) -> str | None:
+def strangers(source: Input, folder: Path, results: Sequence[Path]) -> str | None:
     """A warning of audio beside the results, which could pass for a talker of this run."""
     others = [
         path.name
         for path in sorted(folder.iterdir(), key=lambda path: (not path.name.startswith("talker"), path))
-        if path.suffix.lower() in AUDIO_SUFFIXES and path.is_file() and not any(map(path.samefile, [source, *results]))
+        if path.suffix.lower() in AUDIO_SUFFIXES
+        and path.is_file()
+        and not (source.includes(path) or any(map(path.samefile, results)))
     ]
     more = f" and {len(others) - MAX_TALKERS} more" if len(others) > MAX_TALKERS else ""
     listed = ", ".join(others[:MAX_TALKERS]) + more
