@@ -1,12 +1,13 @@
 """Enhancing a recording block by block, for the command line and HTTP alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import IO
 
 from streamvem import Settings
 from streamvem.audio.files import AudioReader, AudioWriter, StreamFormat
-from streamvem.dsp.pcm import Encoding
+from streamvem.dsp.pcm import Encoding, Samples
 from streamvem.recording import processor_for
 
 
@@ -23,8 +24,22 @@ def enhance_file(
     Batch mode also calls it with 0 while it works on a segment.
     """
     enhancer = processor_for(reader.channels, reader.sample_rate, settings, lambda: on_block(0))
-    with closing(AudioWriter(target, file_format, reader.sample_rate, 1, encoding or reader.encoding)) as writer:
-        for block in reader.blocks():
+    writer = AudioWriter(target, file_format, reader.sample_rate, 1, encoding or reader.encoding)
+    with closing(writer), closing(_read_ahead(reader)) as blocks:
+        for block in blocks:
             writer.write(enhancer.process(block))
             on_block(len(block))
         writer.write(enhancer.flush())
+
+
+def _read_ahead(reader: AudioReader) -> Generator[Samples, None, None]:
+    """A file's next block is read and decoded while this one is enhanced. Waiting on a pipe could not be stopped."""
+    blocks = reader.blocks()
+    if reader.piped:
+        yield from blocks
+        return
+    with ThreadPoolExecutor(1, "streamvem reader") as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block

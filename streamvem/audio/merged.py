@@ -42,6 +42,7 @@ class MergedReader(AudioReader):
                 )
         self.name, self.sample_rate, self.channels = first.name, first.sample_rate, len(self.parts)
         self.encoding = max((part.encoding for part in self.parts), key=SAMPLE_BYTES.__getitem__)
+        self.piped = any(part.piped for part in self.parts)
         self.expected_samples = max(part.expected_samples or 0 for part in self.parts) or None
 
     def blocks(self, samples: int | None = None) -> Iterator[Samples]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import streamvem_service.cli.blas  # noqa: F401
 from streamvem_service.cli import demo, devices, doctor, enhance, enrol, evaluate, paper, separate, serve, stream, train
 from streamvem_service.cli.terminal import cause
 
