@@ -1,13 +1,18 @@
 """Compiling kernels before they are needed. `python -m streamvem.warm [PART...]` fills the cache on disk."""
 
+import argparse
+import os
+import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
 from numba.core import event
 
+from streamvem.dsp import portable
 from streamvem.dsp.lanes import Floats
 from streamvem.enhancer import warm_up
 from streamvem.recording import enhance
@@ -77,6 +82,38 @@ def load_cached(part: Part) -> bool:
     return True
 
 
+def _fill_portable(folder: Path, targets: Sequence[str], parts: Sequence[str]) -> None:
+    """Each target takes a process, since Numba settles on one. Warming runs the kernels, so it must be runnable."""
+    for target in targets:
+        print(f"Compiling for {target}", flush=True)
+        settings = {f"NUMBA_{name}": value for name, value in portable.numba_settings(folder, target).items()}
+        environment = os.environ | settings | {portable.FOLDER_VARIABLE: ""}
+        subprocess.run([sys.executable, "-P", "-m", "streamvem.warm", *parts], env=environment, check=True)
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m streamvem.warm", description="Fills the cache of kernels.")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(_EXERCISES)}. Unset, all of them.")
+    parser.add_argument("--portable", type=Path, metavar="FOLDER", help=f"Fill one for {portable.FOLDER_VARIABLE}.")
+    parser.add_argument(
+        "--targets",
+        nargs="*",
+        choices=portable.runnable_targets(),
+        help="Classes of processor for --portable. Unset, all that this one belongs to.",
+    )
+    given = parser.parse_args()
+    if unknown := [part for part in given.parts if part not in _EXERCISES]:
+        parser.error(f"{unknown[0]!r} is not a part. Choose from {', '.join(_EXERCISES)}.")
+    if given.portable:
+        if not (targets := given.targets or portable.runnable_targets()):
+            parser.error("Portable kernels need x86-64 with AVX2, or 64-bit Arm. Build on such a machine.")
+        _fill_portable(given.portable.absolute(), targets, given.parts)
+    elif given.targets:
+        parser.error("--targets needs --portable.")
+    else:
+        for part in given.parts or _EXERCISES:
+            _EXERCISES[part]()
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or _EXERCISES:
-        _EXERCISES[name]()
+    _main()

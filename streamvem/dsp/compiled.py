@@ -12,7 +12,12 @@ from typing import Any, Generic, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import caching
 from numba.experimental import structref
+
+from streamvem.dsp import portable
+
+portable.use_fastest()
 
 F = TypeVar("F", bound=Callable[..., Any])
 State = TypeVar("State")
@@ -34,6 +39,25 @@ def _source_digest(path: Path) -> str:
     return hashlib.sha256("".join([source, *parts]).encode()).hexdigest()[:16]
 
 
+class _ReadOnlyLocator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _ReadOnlyResults(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_ReadOnlyLocator,)
+
+
+class _ReadOnlyCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's own refuses a folder that it cannot write to. What this one lacks, each process compiles for itself."""
+
+    _impl_class = _ReadOnlyResults
+    cache_path = None  # tells `warm` that no other process could add to it
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        pass
+
+
 def _cached(dispatcher: Any, source: str | None = None) -> Any:
     # Numba notices edits to a kernel's own file alone, so each version of its imports gets a folder.
     users_folder = numba.config.CACHE_DIR
@@ -41,12 +65,14 @@ def _cached(dispatcher: Any, source: str | None = None) -> Any:
     folder = root / _source_digest(Path(source or dispatcher.py_func.__code__.co_filename))
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):  # with nowhere to write, each process compiles for itself
-        numba.config.CACHE_DIR = str(folder)
-        try:
+    numba.config.CACHE_DIR = str(folder)
+    try:
+        if os.access(folder, os.W_OK):
             dispatcher.enable_caching()
-        finally:
-            numba.config.CACHE_DIR = users_folder
+        elif os.access(folder, os.R_OK):
+            dispatcher._cache = _ReadOnlyCache(dispatcher.py_func)
+    finally:
+        numba.config.CACHE_DIR = users_folder
     return dispatcher
 
 

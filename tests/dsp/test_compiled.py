@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import streamvem
+from streamvem.dsp import portable
+from tests.harness.programs import READ_ONLY, sandbox
 
 KERNEL = """
 from streamvem.dsp.compiled import kernel
@@ -25,16 +27,18 @@ ASK = "from streamvem.dsp.asked import answer; print(answer(), sum(answer.stats.
 def package(tmp_path):
     folder = tmp_path / "streamvem" / "dsp"
     folder.mkdir(parents=True)
-    shutil.copy(Path(streamvem.__file__).parent / "dsp" / "compiled.py", folder)
+    for name in ("compiled.py", "portable.py"):
+        shutil.copy(Path(streamvem.__file__).parent / "dsp" / name, folder)
     (folder.parent / "__init__.py").touch()
     (folder / "asked.py").write_text(KERNEL)
     (folder / "constant.py").write_text("VALUE = 1")
     return folder
 
 
-def ask(package, cache):
-    env = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": "1"}
-    return subprocess.check_output([sys.executable, "-c", ASK], cwd=package.parents[1], env=env, text=True).split()
+def ask(package, cache, under=(), question=ASK, **variables):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": "1", **variables}
+    command = [*under, sys.executable, "-c", question]
+    return subprocess.check_output(command, cwd=package.parents[1], env=env, text=True).split()
 
 
 def test_a_second_run_compiles_nothing_until_an_imported_file_changes(package, tmp_path):
@@ -46,3 +50,24 @@ def test_a_second_run_compiles_nothing_until_an_imported_file_changes(package, t
 
 def test_kernels_run_with_nowhere_to_cache(package):
     assert ask(package, package / "asked.py" / "no folder can be made under a file") == ["1", "0"]
+
+
+def test_a_read_only_cache_is_read_and_what_it_lacks_is_compiled(package, tmp_path):
+    ask(package, tmp_path / "cache")
+    assert ask(package, tmp_path / "cache", [*sandbox(), *READ_ONLY]) == ["1", "1"]
+    next((tmp_path / "cache").rglob("*.nbi")).unlink()
+    assert ask(package, tmp_path / "cache", [*sandbox(), *READ_ONLY]) == ["1", "0"]
+
+
+def test_portable_kernels_are_taken_only_for_a_class_that_the_processor_belongs_to(package, tmp_path):
+    def chosen():
+        question = "import numba, streamvem.dsp.compiled; print(numba.config.CPU_NAME)"
+        return ask(package, tmp_path / "cache", question=question, STREAMVEM_KERNELS=str(tmp_path))[0]
+
+    runnable = portable.runnable_targets()
+    for foreign in {"generic", "x86-64-v3", "x86-64-v4"} - set(runnable):
+        (tmp_path / foreign).mkdir()
+    assert chosen() == "None"
+    for target in reversed(runnable):
+        (tmp_path / target).mkdir()
+        assert chosen() == target
