@@ -123,6 +123,7 @@ class Separator:
         self._voter = Voter(microphones, self.sample_rate)
         self._votes = no_votes(microphones)
         self._seat(list(range(self._roster.count)))
+        self._seated_blind = True  # before the engine had heard the room
 
     def _separate(self, audio: Floats) -> Floats:
         """Votes are counted at fixed samples, so that the output does not depend on where blocks end."""
@@ -149,7 +150,9 @@ class Separator:
             delays, weights, seconds = (part[self._votes.weights > 0.05] for part in self._votes)
             self._votes = joined(Votes(delays, weights * _VOTE_KEPT, seconds), new)
             if len(new.weights):
-                self._seat(self._roster.update(self._votes))
+                moved = self._roster.update(self._votes)
+                self._seat(list(range(self._roster.count)) if self._seated_blind else moved)
+                self._seated_blind = False
 
     def _seat(self, outputs: list[int]) -> None:
         for output in outputs if len(self._usable) > 1 else ():  # one microphone goes whole to the first output

@@ -14,7 +14,8 @@ from streamvem.spatial.direction import locate
 from streamvem.spatial.geometry import SOUND_SPEED, layout_of
 
 MOST_MICROPHONES = 8  # the cost grows with their cube, and more add little
-_LEAST_MASS = 3.0
+_LEAST_MASS, _SURE_MASS = 3.0, 6.0  # in between, a talker may be an echo
+_CLOSE_BY = 0.85
 _STRAY = 0.1  # of the strongest peak's mass can gather by chance on a pair; more microphones divide it
 _BENEFIT = 0.3  # of the usual threshold, for talkers who are known to be there
 
@@ -28,6 +29,7 @@ class Roster:
     def __init__(self, channels: int, outputs: int | None, settings: SeparationSettings) -> None:
         self._counting = outputs is None
         self._known = np.full((outputs or MAX_TALKERS, channels), np.nan, np.float32)  # each row has its own zero
+        self._most_mass = np.zeros(len(self._known))
         self.count = 0  # outputs are taken in order
         self.use(list(range(channels)), settings.reference)
         self.place(settings)
@@ -89,17 +91,21 @@ class Roster:
         return completed + [self._seat(peak, unheard) for peak in strangers]
 
     def _seat(self, peak: Peak, unheard: list[int]) -> int:
-        """On a free output, or else on that of the nearest silent talker, who has probably moved."""
-        if self.count < len(self.delays):
+        """The output of a silent talker close by, who has moved; or a free one; or a doubtful or near talker's."""
+        alike = likeness(peak.delays[None], self.delays[unheard])[0]
+        if unheard and alike.max() > _CLOSE_BY:
+            output = unheard.pop(alike.argmax())
+        elif self.count < len(self.delays):
             output, self.count = self.count, self.count + 1
         else:
-            output = unheard.pop(np.nansum(np.square(self.delays[unheard] - peak.delays), axis=1).argmin())
-        self._known[output] = np.nan
+            distances = np.nansum(np.square(self.delays[unheard] - peak.delays), axis=1)
+            output = unheard.pop(np.lexsort((distances, self._most_mass[unheard] >= _SURE_MASS))[0])
+        self._known[output], self._most_mass[output] = np.nan, 0
         self._record(output, peak)
         return output
 
     def _record(self, output: int, peak: Peak) -> None:
-        known = self._known[output]
+        known, self._most_mass[output] = self._known[output], max(self._most_mass[output], peak.mass)
         if np.isnan(known[self.microphones[0]]):
             known[:], known[self.microphones[0]] = np.nan, 0
         known[self.microphones[1:]] = known[self.microphones[0]] + peak.delays

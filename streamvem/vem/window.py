@@ -191,10 +191,12 @@ def adopt(window: Window, other: Window, places: list[int]) -> None:
     power = np.einsum("knn->k", covariance).real / max(known.sum(), 1)
     pack(window.noise.covariance, covariance + power[:, None, None] * np.diag(~known))
     pack(window.noise.frames, unpack(other.noise.frames)[nearest] * known.any())
-    pack(window.track.variance, unpack(other.track.variance)[nearest])
     mean = unpack(other.track.mean)[nearest][:, :, places] * known
     at_reference = mean[:, :, window.reference, None]
-    pack(window.track.mean, mean * at_reference.conj() / (abs(at_reference) ** 2 + 1e-3))
+    # A channel that is far too faint at a new reference silences the beam, and so never sees speech that could mend it.
+    lost = (abs(at_reference) <= 0.4 * abs(mean).max(axis=2, keepdims=True)) & (abs(at_reference - 1) > 0.01)
+    pack(window.track.mean, np.where(lost, 1, mean / np.where(lost, 1, at_reference)))
+    pack(window.track.variance, np.where(lost[:, 0, 0], VAGUE, unpack(other.track.variance)[nearest]))
     window.track.drift[:] = other.track.drift
 
 

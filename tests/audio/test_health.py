@@ -109,6 +109,13 @@ def test_faults_give_the_same_output_whatever_the_blocks_and_across_an_update():
     assert enhancer.status().in_use == list(range(1, 8))
 
 
+def test_a_reference_that_returns_in_a_pause_is_learned_again():
+    mixture, wanted = scene()
+    pause = np.random.default_rng(0).normal(scale=3e-4, size=(4 * RATE, 8)) + room_noise(4 * RATE, EIGHT) / 300
+    out = enhance(np.concatenate([spoilt(mixture[: 3 * RATE], "dead", 0), pause, mixture]), RATE)[-8 * RATE :]
+    assert si_sdr(wanted[-8 * RATE :], out) > si_sdr(wanted[-8 * RATE :], healthy()[-8 * RATE :]) - 1
+
+
 def test_copies_of_one_signal_are_enhanced_as_one_microphone():
     mixture, wanted = scene(10)
     enhancer = Enhancer(4, RATE)
@@ -163,4 +170,4 @@ def test_live_talkers_keep_their_outputs_while_a_microphone_dies_and_returns():
     order = outputs_of(wanted[3 * RATE :], outs[0])
     for out in outs:
         assert np.diagonal(scores(wanted[3 * RATE :], out[:, order])).min() > 7
-        assert not out[:, 2].any()
+        assert power_db(out[:, 2]) < power_db(out[:, :2]) - 15
