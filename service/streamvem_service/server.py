@@ -15,12 +15,14 @@ from streamvem_service.api.app import create_app
 from streamvem_service.api.guard import is_loopback
 from streamvem_service.api.receipts import ReceiptProtocol
 from streamvem_service.options import Limits, Network
-from streamvem_service.service import Service
+from streamvem_service.service import Service, until
 
 logger = logging.getLogger(__name__)
 
 _UNSENT_BYTES = 16384
 _LAST_RESPONSES_S = 2
+_CLOSE_S = 4
+_HURRIED_CLOSE_S = 0.5
 
 
 class _DrainingServer(uvicorn.Server):
@@ -39,7 +41,14 @@ class _DrainingServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._service.drain()
+        # Closing a socket with unread audio in it resets it, which can destroy the last that was sent to the client.
+        await until(lambda: not self._websockets(), _HURRIED_CLOSE_S if self._service.hurry else _CLOSE_S)
+        for not_reading in self._websockets():
+            not_reading.transport.abort()
         await super().shutdown(sockets)
+
+    def _websockets(self) -> list[ReceiptProtocol]:
+        return [connection for connection in self.server_state.connections if isinstance(connection, ReceiptProtocol)]
 
 
 def run(service: Service, network: Network) -> None:

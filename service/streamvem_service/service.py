@@ -103,7 +103,7 @@ class Service:
         await self._started.wait()
         if part:
             self._warmer.hurry(part)
-            await _until(lambda: self.closing or part in self._warmer.warm, math.inf)
+            await until(lambda: self.closing or part in self._warmer.warm, math.inf)
         if self.closing:
             raise StreamError("shutting_down", "The service is shutting down. Connect again.")
 
@@ -114,14 +114,12 @@ class Service:
             logger.info("Draining %d streams and %d uploads", self.streams.used, self.uploads.used)
             for client in self.clients:
                 client.warn_of_drain(self.limits.drain_timeout_s)
-            await _until(
-                lambda: self.hurry or not (self.streams.used or self.uploads.used), self.limits.drain_timeout_s
-            )
+            await until(lambda: self.hurry or not (self.streams.used or self.uploads.used), self.limits.drain_timeout_s)
         self.closing = True
         self._started.set()  # Releases clients that still wait for the engine.
         for client in self.clients:
             client.interrupt()
-        await _until(lambda: not self.clients, _GOODBYE_S)
+        await until(lambda: not self.clients, _GOODBYE_S)
 
     def stop(self) -> None:
         """Closes the source and the outputs."""
@@ -153,7 +151,8 @@ class Service:
         self.stop_requested = True
 
 
-async def _until(condition: Callable[[], bool], timeout_s: float) -> None:
+async def until(condition: Callable[[], bool], timeout_s: float) -> None:
+    """Returns when the condition holds or the time is up."""
     deadline = time.monotonic() + timeout_s
     while not condition() and time.monotonic() < deadline:
         await asyncio.sleep(_POLL_S)

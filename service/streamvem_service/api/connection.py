@@ -39,6 +39,7 @@ class Connection:
         self._waiting: asyncio.Timeout | None = None
         self._warning: asyncio.Task[None] | None = None
         self._reported_at = time.monotonic()
+        self._greeted = False
 
     async def serve(self, slots: Slots, conversation: Callable[["Connection"], Awaitable[None]]) -> None:
         """Runs the conversation. However that ends, the client is told why, if it is still there."""
@@ -91,6 +92,7 @@ class Connection:
             async with asyncio.timeout(self.service.limits.idle_timeout_s):
                 if isinstance(message, BaseModel):
                     await self.socket.send_text(message.model_dump_json())
+                    self._greeted = True
                 elif message:
                     await self.socket.send_bytes(message)
         except TimeoutError:
@@ -119,7 +121,8 @@ class Connection:
             with suppress(WebSocketDisconnect, StreamError):
                 await self.send(Notice(code="draining", message=f"The service stops within {seconds:g} s. Reconnect."))
 
-        self._warning = asyncio.create_task(warn())
+        if self._greeted:  # `ready` comes first, also for a client that waits for the engine.
+            self._warning = asyncio.create_task(warn())
 
     def interrupt(self) -> None:
         if self._waiting and not self._waiting.expired():
