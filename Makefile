@@ -8,20 +8,27 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 EXTRAS_test := $(shell command -v cc >/dev/null && echo '[test,evaluate]' || echo '[test]')
 EXTRAS_check := [dev]
 
-.PHONY: run test check
+# For tests/deploy, which skips what needs them until `make deploy-tools` has been run.
+TOOLS = $(abspath $(VENV))/deploy-tools
+TOOL_PACKAGES = docker-compose=5.5.1 etcd=3.4.16 kubernetes-helm=4.2.0 kubernetes-server=1.34.3
+
+.PHONY: run test check deploy-tools
 
 # The demo. For other options: make run ARGS="--port 8080"
 run: $(VENV)/for-run
 	$(BIN)/streamvem demo $(ARGS)
 
 test: $(VENV)/for-test
-	$(BIN)/pytest $(ARGS)
+	PATH="$(TOOLS)/bin:$$PATH" $(BIN)/pytest $(ARGS)
 
 check: $(VENV)/for-check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+deploy-tools:
+	micromamba create --yes --quiet --prefix "$(TOOLS)" --override-channels --channel conda-forge $(TOOL_PACKAGES)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed: make PYTHON=python3.11")'

@@ -30,6 +30,8 @@ MESSAGE_S = MESSAGE_SAMPLES / RATE
 async def paced_client(url, messages, first, count, start, held_back, delays):
     """Returns how many samples were lost. A reply's delay counts from when the message that allowed it was due."""
     async with connect(url, compression=None, ping_interval=None, proxy=None, open_timeout=60) as socket:
+        ready = json.loads(await socket.recv())
+        message_samples = round(MESSAGE_S * ready["sample_rate"])
 
         async def send():
             for index in range(count):
@@ -40,12 +42,12 @@ async def paced_client(url, messages, first, count, start, held_back, delays):
         sender, received = asyncio.create_task(send()), 0
         async for reply in socket:
             if isinstance(reply, bytes):
-                received += len(reply) // 2
-                allowed_by = -(-(received + held_back) // MESSAGE_SAMPLES) - 1
+                received += len(reply) // (2 * ready["channels"])
+                allowed_by = -(-(received + held_back) // message_samples) - 1
                 if allowed_by < count:
                     delays.append(time.perf_counter() - start - allowed_by * MESSAGE_S)
         await sender
-        return count * MESSAGE_SAMPLES - received
+        return count * message_samples - received
 
 
 async def all_clients(url, streams, seconds, messages, held_back, delays):
@@ -58,6 +60,10 @@ async def all_clients(url, streams, seconds, messages, held_back, delays):
         for _ in range(streams)
     )
     return sum(await asyncio.gather(*clients))
+
+
+def cpu_seconds(process):
+    return sum(process.cpu_times()[:2])
 
 
 def time_status(server, done):
@@ -81,14 +87,14 @@ def main():
     gc.freeze()  # a full collection of Numba's objects stops this process for 90 ms, which would count as delay
     with Server("serve", "--no-capture") as server, ThreadPoolExecutor() as pool:
         processes = psutil.Process(server.process.pid), psutil.Process()
-        cpu_before = [sum(process.cpu_times()[:2]) for process in processes]
+        cpu_before = [cpu_seconds(process) for process in processes]
         status_times = pool.submit(time_status, server, done)
         url = f"{server.url.replace('http', 'ws')}/v1/enhance?sample_rate={RATE}&channels=8"
         try:
             lost = uvloop.run(all_clients(url, arguments.streams, arguments.seconds, messages, held_back, delays))
         finally:
             done.set()
-        cores = np.subtract([sum(process.cpu_times()[:2]) for process in processes], cpu_before) / arguments.seconds
+        cores = np.subtract([cpu_seconds(process) for process in processes], cpu_before) / arguments.seconds
         print(f"{arguments.streams} streams for {arguments.seconds:g} s: {lost} samples lost")
         print(f"Delay beyond the algorithmic: {spread(delays)}")
         print(f"GET /v1/status: {spread(status_times.result())}")
