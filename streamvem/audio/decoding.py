@@ -10,7 +10,7 @@ from streamvem.dsp.pcm import Encoding, Samples
 
 # Formats whose header counts the samples, and those where only an incomplete packet shows that some are missing.
 _COUNTED = {"aiff", "au", "flac", "nistsphere", "wv"}
-_SIZED = {"caf", "w64", "mov"}
+_SIZED = {"w64", "mov"}
 _SLACK = 2304  # Two frames of MP3.
 
 
@@ -80,20 +80,25 @@ class ContainerReader(AudioReader):
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         kind, found, incomplete = self._container.format.name.partition(",")[0], 0, False
-        for packet in self._container.demux(self._stream):
-            incomplete |= packet.is_corrupt
-            for frame in packet.decode():
-                found += frame.samples
-                yield frame
+        try:
+            for packet in self._container.demux(self._stream):
+                incomplete |= packet.is_corrupt
+                for frame in packet.decode():
+                    found += frame.samples
+                    yield frame
+        except av.FFmpegError:
+            if found or not (self.piped and kind == "mov"):
+                raise
         if self.piped:
-            if kind == "mov" and self._stream.frames and not found:
+            if kind == "mov" and not found:
                 raise AudioFileError(f"{self.name} is an MP4 that cannot be read in one pass. Give it as a file.")
             return
         missing = (self.expected_samples or 0) - found
         # Without the header that also gives its encoder's delay, an MP3's length is a guess.
         roughly = kind == "mp3" and self._stream.start_time
-        if (kind in _COUNTED and missing > 0) or (roughly and missing > _SLACK) or (kind in _SIZED and incomplete):
-            declared_s = (found + missing) / self.sample_rate if missing > 0 else None
+        sized = kind in _SIZED or (kind == "caf" and self._stream.frames)  # A streamed CAF has no count.
+        if (kind in _COUNTED and missing > 0) or (roughly and missing > _SLACK) or (sized and incomplete):
+            declared_s = (found + missing) / self.sample_rate if missing > 0 and not sized else None
             raise cut_short(self.name, found / self.sample_rate, declared_s)
 
 

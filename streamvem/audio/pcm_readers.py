@@ -39,7 +39,12 @@ class RawReader(AudioReader):
         decoder = av.CodecContext.create(codec, "r")
         assert isinstance(decoder, av.AudioCodecContext)
         decoder.sample_rate, decoder.layout = sample_rate, f"{channels}C"
-        decoder.open()
+        try:
+            decoder.open()
+        except av.FFmpegError as error:
+            raise AudioFileError(
+                f"{name} has a damaged header, which gives {channels} channels at {sample_rate} Hz. Copy it again."
+            ) from error
         self._decoder, self.encoding = decoder, precision_of(decoder)
         self._bytes_left = _ENDLESS if self.piped else bytes_left_in(file)
         if not self.piped:
@@ -107,7 +112,7 @@ class WavReader(RawReader):
                 while self.piped and self._file.read(_MOST_PADDING_BYTES):
                     pass  # The writer would fail if its tags were left unread.
                 return
-            # arecord starts again with a header after each 2 GiB, even in the middle of a frame.
+            # A recorder that is restarted at its 2 GiB limit sends a new header, even in the middle of a frame.
             if (again := read_start(following, self._file)) is None:
                 return
             if again.fmt != start.fmt:

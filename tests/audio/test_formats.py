@@ -44,13 +44,18 @@ def test_a_truncated_file_is_named(kind):
             files.read(io.BytesIO(data[:kept]))
 
 
+def test_a_header_with_impossible_numbers_is_named():
+    with pytest.raises(files.AudioFileError, match="damaged"):
+        files.read(io.BytesIO(wav_header(1000, 0)))
+
+
 def test_a_wav_that_lacks_one_frame_is_refused_but_can_be_piped():
     with pytest.raises(files.AudioFileError, match="truncated"):
         files.read(io.BytesIO(wav(SAMPLES)[:-6]))
     np.testing.assert_array_equal(files.read(trickle(wav(SAMPLES)[:-5]))[0] * 2**15, SAMPLES[:-1])
 
 
-def test_a_pipe_goes_on_past_its_length_and_past_arecords_next_header():
+def test_a_pipe_goes_on_past_its_length_and_past_a_second_header():
     short = wav_header(3, 601) + SAMPLES.tobytes()
     again = wav_header(3, 602) + SAMPLES.tobytes()[:602] + wav_header(3, 2**31) + SAMPLES[100:].tobytes()
     for data in (short, again):

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import tracemalloc
 
@@ -10,13 +9,28 @@ from streamvem import Settings, enhance
 from streamvem.audio.files import open_audio
 from streamvem_service.enhance_file import enhance_file
 from tests.harness.audio import SAME, si_sdr
-from tests.harness.server import COMMAND, run_command
+from tests.harness.server import COMMAND, environment, run_command
 from tests.harness.waiting import wait_for
 
+CAPTURED = {"env": environment({"COLUMNS": "200"}), "capture_output": True, "text": True, "check": True}
+COMPILED = """
+import numba
+from numba.core.event import install_recorder
+from streamvem_service.cli import app
 
-def test_the_result_is_cleaner_speech(demo_file, demo_scene, tmp_path):
+with install_recorder("numba:compile") as recorder:
+    app(standalone_mode=False)
+    numba.njit(lambda: 0)()
+print(*(event.data["dispatcher"].__name__ for _, event in recorder.buffer if event.is_start))
+"""
+
+
+def test_the_result_is_cleaner_speech_and_a_second_run_compiles_nothing(demo_file, demo_scene, tmp_path):
     done = run_command("enhance", demo_file, tmp_path / "out.flac")
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    # Numba announces each function that it compiles, whether or not that has a cache. The lambda shows that it does.
+    again = subprocess.run([COMMAND[0], "-c", COMPILED, "enhance", demo_file, tmp_path / "again.wav"], **CAPTURED)
+    assert again.stdout == "<lambda>\n"
     result, rate = soundfile.read(tmp_path / "out.flac")
     assert (rate, result.shape) == (16000, demo_scene.speech.shape)
     assert si_sdr(result, demo_scene.speech) > si_sdr(demo_scene.noisy[:, 0], demo_scene.speech) + 4
@@ -108,11 +122,11 @@ def test_a_terminal_gets_a_progress_bar(demo_file, tmp_path):
     assert "100%" in done.stderr
 
 
-def test_help_shows_every_setting_and_imports_nothing_slow():
-    command = [COMMAND[0], "-X", "importtime", *COMMAND[1:], "serve", "--help"]
-    done = subprocess.run(command, env=os.environ | {"COLUMNS": "200"}, capture_output=True, text=True, check=True)
+@pytest.mark.parametrize(("arguments", "settings"), [([], []), (["serve"], Settings.model_fields)])
+def test_help_shows_every_setting_and_imports_nothing_slow(arguments, settings):
+    done = subprocess.run([COMMAND[0], "-X", "importtime", *COMMAND[1:], *arguments, "--help"], **CAPTURED)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numba", "fastapi", "av"}
-    for name in Settings.model_fields:
+    for name in settings:
         assert f"--{name.replace('_', '-')}" in done.stdout
