@@ -5,7 +5,16 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from streamvem.limits import MAX_CHANNELS
 from streamvem.spatial.geometry import layout_of, turned
@@ -88,6 +97,16 @@ class ArraySettings(BaseModel):
         if channels and len(set(channels)) < len(channels):
             raise ValueError(f"channel {max(channels, key=channels.count)} is listed twice: give each channel once")
         return channels
+
+    @field_validator("geometry", mode="wrap")
+    @classmethod
+    def _in_metres(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(given)
+        except ValidationError as error:
+            if all(item["type"] in ("less_than_equal", "greater_than_equal") for item in error.errors()):
+                raise ValueError("a position is over 20 m from the origin: give metres, not millimetres") from None
+            raise
 
     @property
     def positions(self) -> list[list[float]] | None:

@@ -27,7 +27,7 @@ class Wiring:
     @property
     def picked(self) -> list[int]:
         """The channel of each microphone, as far as it is known by now."""
-        return self._finder.microphones.tolist() if self._finder else self._plan[0]  # type: ignore[no-any-return]
+        return self._finder.microphones.tolist() if self._finder else self._plan[0]
 
     def suits(self, settings: ArraySettings) -> bool:
         """Whether other settings pick the same microphones, so that a stream can change to them and keep this."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamvem.audio.health import Health
 from streamvem.doctor.findings import Finding, about
@@ -14,6 +15,7 @@ _UNMUTE = (
     "`amixer -c CARD cset numid=N on` sets one."
 )
 _LEAST_SHARE = 0.15  # of the time
+_LIVELY_DB = 1.2
 _WORDS = {
     "silent": (
         "There is no sound on {}.",
@@ -25,7 +27,8 @@ _WORDS = {
     ),
     "noise": (
         "There is only noise on {}, with nothing of what the others hear.",
-        "Power the array off and on, and check its cable. If it stays, leave it out with --microphones.",
+        "Power the array off and on, and check its cable. If it stays, or is a playback channel, "
+        "leave it out with --microphones.",
     ),
     "clipping": ("The sound is clipped on {}.", "Lower the capture gain, with `alsamixer` or the system's settings."),
     "offset": (
@@ -49,9 +52,16 @@ def channel_faults(sample: Sample) -> Iterator[Finding]:
             for tally, condition in zip(tallies, conditions, strict=True):
                 tally[condition] += 1
     worst = np.array([_worst(tally) for tally in tallies])
-    for condition, words in _WORDS.items():
-        if channels := sample.where(worst == condition):
-            yield about(condition, channels, *words)
+    worst[(worst == "noise") & _is_lively(sample)] = "ok"  # no noise, but other sound: see `strangers`
+    for code, words in _WORDS.items():
+        if channels := sample.where(worst == code):
+            yield about(code, channels, *words)
+
+
+def _is_lively(sample: Sample) -> NDArray[np.bool_]:
+    """(N,) whether the level keeps moving, as that of speech and music does."""
+    decibels = 10 * np.log10(np.square(abs(sample.spectra[sample.hz > 200, ::4])).sum(axis=0) + 1e-30)
+    return np.asarray(np.median(abs(np.diff(decibels, axis=0)), axis=0) > _LIVELY_DB)
 
 
 def _worst(tally: Counter[str]) -> str:

@@ -13,7 +13,7 @@ _LEAST_STRETCHES = 4
 _LEAST_MISFIT = 0.7  # the share of stretches
 _SLACK_SECONDS, _SLACK_SHARE = 25e-6, 0.25  # for echoes, and a board in the way
 _NEAREST_METRES = 0.5
-_EXPLAINED = 0.75
+_EXPLAINED = 0.6  # of its peak, which three microphones in four must reach
 _LONGEST_LOOK = 1.25
 _FAR_METRES, _CLOSE = 1.0, 0.8  # microphones that far apart do not have such kinship
 
@@ -61,5 +61,6 @@ def _misfits(heard: Correlation, layout: Layout) -> bool:
     look /= max(np.linalg.norm(look) / _LONGEST_LOOK, 1)
     curvature = np.square(layout.positions).sum(axis=1).max() / (2 * _NEAREST_METRES * SOUND_SPEED)
     slack = max(_SLACK_SECONDS, _SLACK_SHARE * centred.std()) + curvature / 2
-    steered = heard.at(layout.grid_delays - layout.grid_delays[0])[1:].mean(axis=0).max()
-    return bool(np.std(centred - layout.delays @ look) > slack and steered < _EXPLAINED * heights[1:].mean())
+    steered = heard.at(layout.grid_delays - layout.grid_delays[0])[1:] / heights[1:, None].clip(1e-3)
+    weakest = np.quantile(steered, 0.25, axis=0, method="lower").max()
+    return bool(np.std(centred - layout.delays @ look) > slack and weakest < _EXPLAINED)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 FRAME_SECONDS = 0.064
 _HIGHEST_HZ = 7000
@@ -27,7 +27,7 @@ class Sample:
             return self
         return type(self)(self.audio[:, kept], self.sample_rate, [self.channels[column] for column in kept])
 
-    def where(self, chosen: NDArray[np.bool_]) -> list[int]:
+    def where(self, chosen: ArrayLike) -> list[int]:
         """The channels of the columns that are true."""
         return [self.channels[column] for column in np.flatnonzero(chosen)]
 

@@ -15,7 +15,7 @@ _FAINT_DB = -60.0
 _CLIFF_DB = 20.0
 _SPEECH_HZ = 6500  # a band that ends above this loses nothing that matters
 _MAINS_HZ = (50, 60)
-_HARMONICS = 8
+_HARMONICS = (1, 3, 5, 7)  # Wires pick up these, while machines in the room hum at the even ones.
 _PROMINENCE = 30.0  # of a line of hum over the spectrum around it
 _HUM_SHARE = 0.03  # of the power
 
@@ -37,7 +37,8 @@ def sound_faults(sample: Sample) -> Iterator[Finding]:
                 "hum",
                 channels,
                 f"There is {mains} Hz mains hum on {{}}.",
-                "Try another power supply or USB port, break ground loops, and keep the cable away from mains leads.",
+                "Unless a machine nearby hums aloud, try another power supply or USB port, break ground loops, "
+                "and keep the cable away from mains leads.",
             )
     hz, power = _spectra(sample, sample.sample_rate // 50, "mean")
     if edge := _band_edge(hz, power.mean(axis=0)):
@@ -59,13 +60,12 @@ def _spectra(sample: Sample, length: int, average: str) -> tuple[NDArray[Any], N
 
 
 def _hum(hz: NDArray[Any], power: NDArray[Any], mains: int) -> NDArray[Any]:
-    """(N,) the power of the lines that stand out at the harmonics which the other mains frequency lacks."""
+    """(N,) the power of the lines that stand out at those harmonics."""
     total = np.zeros(len(power))
-    for line in range(mains, mains * _HARMONICS + 1, mains):
-        if any(line % other for other in _MAINS_HZ):
-            peak = power[:, abs(hz - line).argmin()]
-            around = np.median(power[:, (abs(hz - line) > 3) & (abs(hz - line) < 15)], axis=1)
-            total += peak * (peak > _PROMINENCE * around)
+    for line in mains * np.array(_HARMONICS):
+        peak = power[:, abs(hz - line).argmin()]
+        around = np.median(power[:, (abs(hz - line) > 3) & (abs(hz - line) < 15)], axis=1)
+        total += peak * (peak > _PROMINENCE * around)
     return total
 
 

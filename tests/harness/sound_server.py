@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.harness.waiting import wait_for
 
-# ALSA's order. With any other, the server mixes the channels.
+# ALSA's order for 2, 4, 5, 6 and 8 channels. With any other, the server would mix PortAudio's channels.
 POSITIONS = ["front-left", "front-right", "rear-left", "rear-right", "front-center", "lfe", "side-left", "side-right"]
 _ALSA_DEVICES = {"array8": "array.monitor", "studio4": "studio.monitor"}
 _SINKS = {"array": (8, 16000), "studio": (4, 48000), "speaker": (2, 44100)}
@@ -40,6 +40,7 @@ class SoundServer:
             "XDG_RUNTIME_DIR": str(folder),
             "PULSE_SERVER": f"unix:{self._socket}",
         }
+        self._sinks = {name: (",".join(POSITIONS[:count]), rate) for name, (count, rate) in _SINKS.items()}
         self.start()
 
     def __enter__(self):
@@ -51,7 +52,7 @@ class SoundServer:
 
     def start(self):
         self._socket.unlink(missing_ok=True)
-        modules = [f"module-null-sink {' '.join(_sink_arguments(name))}" for name in _SINKS]
+        modules = [f"module-null-sink {' '.join(self._sink_arguments(name))}" for name in self._sinks]
         modules.append(f"module-native-protocol-unix socket={self._socket} auth-anonymous=1")
         options = ["-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no", "--disable-shm=yes"]
         self.process = self._spawn("pulseaudio", *options, *(f"--load={module}" for module in modules))
@@ -76,13 +77,16 @@ class SoundServer:
         modules = self.pactl("list", "short", "modules").splitlines()
         self.pactl("unload-module", next(line.split()[0] for line in modules if f"sink_name={sink} " in line))
 
-    def plug(self, sink):
-        self.pactl("load-module", "module-null-sink", *_sink_arguments(sink))
+    def plug(self, sink, positions=None):
+        """With `positions`, a new sink at 16 kHz."""
+        if positions:
+            self._sinks[sink] = positions, 16000
+        self.pactl("load-module", "module-null-sink", *self._sink_arguments(sink))
 
     @contextmanager
     def playing(self, sink, path):
         """Plays a file into a sink, whose monitor is then the microphone array that hears it."""
-        with self._spawn("paplay", f"--device={sink}", f"--channel-map={_positions(sink)}", path) as player:
+        with self._spawn("paplay", f"--device={sink}", f"--channel-map={self._sinks[sink][0]}", path) as player:
             try:
                 yield
             finally:
@@ -103,12 +107,7 @@ class SoundServer:
     def _spawn(self, *command, **options):
         return subprocess.Popen(command, env=os.environ | self.env, stderr=subprocess.DEVNULL, **options)
 
-
-def _positions(sink):
-    return ",".join(POSITIONS[: _SINKS[sink][0]])
-
-
-def _sink_arguments(sink):
-    channels, rate = _SINKS[sink]
-    shape = [f"channels={channels}", f"rate={rate}", f"channel_map={_positions(sink)}"]
-    return [f"sink_name={sink}", *shape, "format=s16le", "norewinds=1"]
+    def _sink_arguments(self, sink):
+        positions, rate = self._sinks[sink]
+        shape = [f"channels={positions.count(',') + 1}", f"rate={rate}", f"channel_map={positions}"]
+        return [f"sink_name={sink}", *shape, "format=s16le", "norewinds=1"]

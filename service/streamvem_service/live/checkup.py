@@ -32,7 +32,7 @@ class Checkup:
         if self._position >= self._sample_rate:
             audio, self._blocks = made_safe(np.concatenate(self._blocks), 1e3), []
             finding = self._judge(audio, microphones)
-            self.advice = finding and f"{finding.problem} {finding.fix}"
+            self.advice = f"{finding.problem} {finding.fix}" if finding else None
             self._position = -_REST_S * self._sample_rate
 
     def _judge(self, audio: Samples, microphones: list[int]) -> Finding | None:
