@@ -2,7 +2,9 @@
 
 import difflib
 import json
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,11 +26,11 @@ _KEYS = {key for model in _MODELS for key in model.model_fields}
 def read_file(path: Path) -> dict[str, Any]:
     """The keys of a settings file. One file serves every command, so a key need only be known to one of them."""
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f'{path} is not valid TOML: {error}. Write lines such as lag = 2 or output = "asr".') from None
+        raise ValueError(f"{path} is not valid TOML: {error}. {_syntax_hint(text, error)}") from None
     if (version := values.pop("version", FILE_VERSION)) != FILE_VERSION:
         raise ValueError(f"{path} has version = {version!r}, but this streamvem reads only the number {FILE_VERSION}.")
     for key, value in values.items():
@@ -85,6 +87,15 @@ def describe(error: ValueError) -> str:
     return "; ".join(
         f"{'.'.join(map(str, field))}: {message}" if field else message for field, message in problems(error)
     )
+
+
+def _syntax_hint(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Names a character that only looks like the right one, as text copied from a page or a data sheet has."""
+    if place := re.search(r"at line (\d+), column (\d+)", str(error)):
+        character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not character.isascii():
+            return f"There is a {unicodedata.name(character, ascii(character)).lower()}: type it again in plain ASCII."
+    return 'Write lines such as lag = 2, output = "asr" or geometry = [[0.04, 0], [-0.04, 0]].'
 
 
 def _hint(key: str, known: Iterable[str]) -> str:

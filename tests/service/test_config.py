@@ -20,12 +20,20 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
     assert read_file(tmp_path / "a.toml") == read_file(EXAMPLE) == expected
 
 
+def test_the_example_of_a_custom_array():
+    settings = Settings(**read_file(EXAMPLE.with_name("custom-array.toml")))
+    assert (settings.picked(6), settings.positions[0]) == ([1, 2, 3, 4], pytest.approx([0.036955, 0.015307], abs=1e-6))
+
+
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
         (b"iteratons = 2", "'iteratons' is not a setting. Did you mean 'iterations'"),
         (b"max-streams = 2", "Did you mean 'max_streams'"),
         (b"[service]\nport = 2", r"no \[section\]"),
+        (b"geomtry = [[0, 0]]", "'geomtry' is not a setting. Did you mean 'geometry'"),
+        ("\r\ngeometry = [[\u22120.04, 0]]".encode(), "line 2.*minus sign"),
+        ("mirror =\u00a0true".encode(), "no-break space"),
         (b"version = 2", "version = 2"),
         (b"lag = 1\noutput = asr", "line 2"),
         ("lag = 1".encode("utf-16"), "Save it as UTF-8"),

@@ -196,6 +196,20 @@ def test_the_dial_sets_widens_and_clears_the_focus(page, demo_server):
     wait_for(lambda: settings_of(demo_server)["focus"] is None)
 
 
+def test_the_dial_shows_a_presets_microphones(page, demo_server):
+    geometry = settings_of(demo_server)["geometry"]
+    visit(page, demo_server)
+    try:
+        changes = {"array": "ps3-eye", "microphones": [0, 2, 4, 6], "geometry": None, "rotation_deg": 90}
+        demo_server.http.patch("/v1/params", json=changes).raise_for_status()
+        expect(page.locator("#dial-array circle")).to_have_count(4)
+        expect(page.locator("#dial-array circle").first).to_have_attribute("cy", "17")
+        expect(page.locator("#focus-controls")).to_be_visible()
+    finally:
+        changes = {"array": None, "microphones": None, "geometry": geometry, "rotation_deg": 0}
+        demo_server.http.patch("/v1/params", json=changes).raise_for_status()
+
+
 def test_the_dial_follows_the_talker_and_the_geometry(page, demo_server):
     geometry = settings_of(demo_server)["geometry"]
     visit(page, demo_server)

@@ -48,7 +48,17 @@ def read_checking_gaps(socket, enough):
     return gaps
 
 
-def test_raw_stays_aligned_while_settings_change(server):
+@pytest.fixture
+def counter_alone(server):
+    """Beside the loud channels the counter looks dead, and another microphone would stand in for it."""
+    server.http.patch("/v1/params", json={"microphones": [0]}).raise_for_status()
+    changed_at = server.status()["engine"]["samples_in"]
+    wait_for(lambda: server.status()["engine"]["samples_out"] > changed_at + RATE / 4)
+    yield
+    server.http.patch("/v1/params", json={"microphones": None}).raise_for_status()
+
+
+def test_raw_stays_aligned_while_settings_change(server, counter_alone):
     with Listener(server.url, raw=True) as listener:
         blocks, heard = iter(listener), []
         for lag in (6, 0, 2):
