@@ -73,9 +73,12 @@ def main():
         for seconds in arguments.seconds:
             audio, path = np.resize(scene, (seconds * RATE, channels)), Path(folder, "in.wav")
             soundfile.write(path, audio, RATE)
-            for name, way in ways(server, audio, path).items():
-                best = min(timeit.repeat(way, number=1, repeat=arguments.repeats))
-                print(f"{seconds} s of {channels} channels, {name}: {best:.3f} s")
+            calls = ways(server, audio, path)
+            # In turns, so that other work on the machine slows every way alike.
+            rounds = [[timeit.timeit(call, number=1) for call in calls.values()] for _ in range(arguments.repeats)]
+            best = np.min(rounds, axis=0)
+            for name, time in zip(calls, best, strict=True):
+                print(f"{seconds} s of {channels} channels, {name}: {time:.3f} s, {time / best[0]:.2f} times Python")
 
 
 if __name__ == "__main__":

@@ -94,8 +94,12 @@ class FileExchange:
         """Takes the recording, as the body or in a form. Returns the form's files in the field `extra`."""
         if not self._request.headers.get("content-type", "").startswith("multipart/form-data"):
             body = self._resources.enter_context(TemporaryFile())  # noqa: SIM115
-            async for piece in self._request.stream():
-                await asyncio.to_thread(body.write, piece)
+            waiting = bytearray()
+            async for piece in self._request.stream():  # The last is empty.
+                waiting += piece
+                if len(waiting) >= _PIECE_BYTES or not piece:  # A trip to a thread costs more than a small write.
+                    await asyncio.to_thread(body.write, waiting)
+                    waiting.clear()
             body.seek(0)
             self._sources = [(body, "The upload")]
             return []
