@@ -1,8 +1,10 @@
 """Opening a device in its own format, and the same device again after it was lost."""
 
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from io import BufferedReader
+from typing import Any, cast
 
 from streamvem.audio import pulse
 from streamvem.audio.devices import SOUND_SERVER, DeviceInfo, Direction, Format, list_devices, select_device
@@ -24,6 +26,7 @@ class DeviceStream:
     endpoint: pulse.Endpoint | None
     stopped: bool = field(default=False, init=False)
     guard: pulse.RouteGuard | None = field(default=None, init=False)
+    recorder: "subprocess.Popen[bytes] | None" = field(default=None, init=False)
 
     def stop(self) -> None:
         """Ends the stream. Any thread may call this."""
@@ -34,6 +37,9 @@ class DeviceStream:
         """Ends the stream and frees what it holds."""
         if self.guard:
             self.guard.close()
+        if self.recorder:
+            self.recorder.kill()
+            self.recorder.wait()
         self.helper.close()
 
 
@@ -105,19 +111,22 @@ class Device:
             latency=_CARD_BUFFER_S if info.is_card else "low",
             **arguments,
         )
-        return self._connected(helper, info, wanted, Format(channels, sample_rate))
+        return self._connected(DeviceStream(helper, channels, sample_rate, None), info, wanted)
 
     def _start_unmixed(self, info: DeviceInfo, source: pulse.Endpoint, sample_rate: int) -> DeviceStream:
-        native = Format(source.channels, sample_rate)
-        helper = HelperProcess("unmixed", name=source.name, positions=source.positions, **native._asdict())
-        return self._connected(helper, info, source.name, native)
+        helper = HelperProcess("relay", channels=source.channels, sample_rate=sample_rate)
+        stream = DeviceStream(helper, source.channels, sample_rate, None)
+        with helper.stdin:
+            stream.recorder = pulse.record_unmixed(source, sample_rate, helper.stdin, helper.pid)
+        cast(BufferedReader, helper.stdout).peek()  # The server lists the stream by the time that its audio comes.
+        return self._connected(stream, info, source.name)
 
-    def _connected(self, helper: HelperProcess, info: DeviceInfo, wanted: str | None, opened: Format) -> DeviceStream:
+    def _connected(self, stream: DeviceStream, info: DeviceInfo, wanted: str | None) -> DeviceStream:
         try:
-            endpoint = None if info.is_card else pulse.endpoint_of(self._kind, helper.pid)
-            if wanted and (endpoint is None or endpoint.name != wanted):
+            stream.endpoint = None if info.is_card else pulse.endpoint_of(self._kind, stream.helper.pid)
+            if wanted and (stream.endpoint is None or stream.endpoint.name != wanted):
                 raise DeviceError(f"{info.name!r} no longer leads to {wanted!r}. Plug that in again.")
         except DeviceError:
-            helper.close()
+            stream.close()
             raise
-        return DeviceStream(helper, *opened, endpoint)
+        return stream

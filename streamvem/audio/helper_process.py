@@ -16,7 +16,7 @@ from streamvem.audio.errors import DeviceError
 
 
 class HelperProcess:
-    """One job: `list`, `input`, `unmixed` or `output`. `reply` is the first thing that it said."""
+    """One job: `list`, `input`, `relay` or `output`. `reply` is the first thing that it said."""
 
     def __init__(self, job: str, environment: Mapping[str, str] | None = None, **arguments: Any) -> None:
         self._process = subprocess.Popen(

@@ -3,13 +3,12 @@
 import json
 import os
 import struct
-import subprocess
 import sys
 import threading
 import time
 from collections import deque
 from types import ModuleType
-from typing import IO, Any, cast
+from typing import Any
 
 # Before each captured block: the index of its first sample, when it arrived, and the device's overflows so far.
 BLOCK_HEADER = struct.Struct("<qdq")
@@ -106,32 +105,19 @@ def _capture(sounddevice: ModuleType, arguments: dict[str, Any], watchdog: Watch
     _hand_over(buffer)
 
 
-def _capture_unmixed(arguments: dict[str, Any], watchdog: Watchdog) -> None:
-    """Through `parec`: PortAudio can ask a sound server only for surround positions, which it mixes to fit."""
+def _relay(arguments: dict[str, Any], watchdog: Watchdog) -> None:
+    """Like a capture, for floats that another program records and pipes in."""
     buffer, samples = CaptureBuffer(), arguments["sample_rate"] // BLOCKS_PER_SECOND
-    options = {
-        "device": arguments["name"],
-        "rate": arguments["sample_rate"],
-        "channels": arguments["channels"],
-        "channel-map": arguments["positions"],
-        "format": "float32le",
-        "latency-msec": 1000 // BLOCKS_PER_SECOND,
-        "property": f"application.process.id={os.getpid()}",  # The stream is looked up by the helper's number.
-    }
-    command = ["parec", "--raw", *(f"--{name}={value}" for name, value in options.items())]
-    pipe = cast(IO[bytes], subprocess.Popen(command, stdout=subprocess.PIPE).stdout)
     size = 4 * samples * arguments["channels"]
 
     def keep_reading() -> None:
-        while len(data := pipe.read(size)) == size:
+        while len(data := sys.stdin.buffer.read(size)) == size:
             buffer.put(data, samples, overflowed=False)
             watchdog.feed()
         os._exit(1)
 
-    if not pipe.read(size):
-        return _reply(error=f"The sound server does not let {arguments['name']!r} be recorded. Plug it in again.")
     threading.Thread(target=keep_reading, daemon=True).start()
-    return _hand_over(buffer)
+    _hand_over(buffer)
 
 
 def _hand_over(buffer: CaptureBuffer) -> None:
@@ -162,8 +148,8 @@ def _play(sounddevice: ModuleType, arguments: dict[str, Any], watchdog: Watchdog
 
 def _run(job: str, arguments: dict[str, Any]) -> None:
     watchdog = Watchdog()
-    if job == "unmixed":
-        return _capture_unmixed(arguments, watchdog)
+    if job == "relay":
+        return _relay(arguments, watchdog)
     try:
         import sounddevice
     except OSError:

@@ -7,7 +7,7 @@ import subprocess
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from streamvem.audio.errors import DeviceError
 
@@ -73,6 +73,21 @@ def endpoint_of(kind: Kind, pid: int) -> Endpoint | None:
                 if endpoint.index == stream[kind]:
                     return replace(endpoint, stream_positions=stream["channel_map"])
     return None
+
+
+def record_unmixed(source: Endpoint, sample_rate: int, pipe: IO[bytes], pid: int) -> "subprocess.Popen[bytes]":
+    """Pipes a source's floats, as a stream of that process. PortAudio can ask only for surround positions."""
+    options = {
+        "device": source.name,
+        "rate": sample_rate,
+        "channels": source.channels,
+        "channel-map": source.positions,
+        "format": "float32le",
+        "latency-msec": 10,
+        "property": f"application.process.id={pid}",
+    }
+    command = ["parec", "--raw", *(f"--{name}={value}" for name, value in options.items())]
+    return subprocess.Popen(command, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True)
 
 
 class RouteGuard:

@@ -12,7 +12,7 @@ from streamvem_service.options import DeviceChoice
 
 _UNEXAMINED, _FAULTY = 1, 3  # 2 is bad usage
 
-File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A recording to examine instead of a device.")]
+File = Annotated[Path | None, typer.Argument(help="A recording to examine instead of a device.")]
 Seconds = Annotated[
     float | None, typer.Option(min=1, max=60, help="How much to hear. Unset, it is 5 of a device and 30 of a file.")
 ]
