@@ -11,7 +11,7 @@ ENV PATH=/opt/streamvem/bin:$PATH PYTHONPYCACHEPREFIX=/opt/streamvem/bytecode
 # Classes of processor to compile for. Unset, all that the building machine can run.
 ARG TARGETS=""
 RUN python -P -m streamvem.warm --portable /opt/streamvem/kernels --targets $TARGETS
-RUN python -P -c "import av, soxr, uvloop, streamvem_service.launch" && streamvem --help >/dev/null
+RUN python -P -c "import av, soxr, uvloop, streamvem_service.client, streamvem_service.launch" && streamvem --help >/dev/null
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \

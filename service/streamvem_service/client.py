@@ -182,7 +182,7 @@ class _Sender(_Socket):
     def send(self, block: ArrayLike) -> None:
         """Sends (samples, channels). It waits while the service is behind, so another thread must be reading."""
         audio = as_block(block, self._query["channels"])
-        step = _MESSAGE_BYTES // (4 * self._query["channels"])
+        step = _MESSAGE_BYTES // pcm.Decoder(self._query["encoding"], self._query["channels"]).frame_bytes
         for start in range(0, len(audio), step):
             piece = audio[start : start + step]
             self._put(pcm.encode(piece, self._query["encoding"]), len(piece))

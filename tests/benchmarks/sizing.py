@@ -73,9 +73,11 @@ def stream_cost(work, audio, rate, seconds):
             memory = peak_bytes(process, clients)
             return (cpu_seconds(process) - before) / (streams * seconds), memory
 
-        rough_cores, with_one = run(1, seconds / 2)
-        streams = max(3, round(LOAD_CORES / rough_cores))
-        cores, with_many = run(streams, seconds)
+        cores, with_one = run(1, seconds / 3)
+        # Twice, since a stream costs less among many, whose messages share the service's waking up.
+        for length in (seconds / 3, seconds):
+            streams = max(3, round(LOAD_CORES / cores))
+            cores, with_many = run(streams, length)
     return cores, (with_many - with_one) / (streams - 1), with_one
 
 
@@ -108,8 +110,8 @@ def main():
         cores, memory, base = stream_cost(work, audio, rate, arguments.seconds)
         file_cores, file_memory = archive_cost(work, audio, rate, arguments.minutes * 60 // SCENE_S)
         bases.append(base)
-        figures = (channels, rate / 1000, 1 / cores, memory / 1e6, 1 / file_cores, file_memory / 1e6)
-        print(f"| {work.title()} | {' | '.join(f'{figure:.0f}' for figure in figures)} |", flush=True)
+        streams, archives = f"{1 / cores:.0f} | {memory / 1e6:.1f}", f"{1 / file_cores:.0f} | {file_memory / 1e6:.0f}"
+        print(f"| {work.title()} | {channels} | {rate // 1000} | {streams} | {archives} |", flush=True)
     print(f"A replica with one stream: {min(bases) / 1e6:.0f} to {max(bases) / 1e6:.0f} MB")
 
 
