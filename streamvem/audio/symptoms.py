@@ -14,6 +14,7 @@ from streamvem.dsp.lanes import (
     abs2,
     complex_array,
     conj,
+    join,
     load,
     splat,
     sqrt,
@@ -64,7 +65,7 @@ def follow_phases(symptoms: Symptoms, spectra: Complexes) -> None:
                 phases[n, b] = phase = x / sqrt(abs2(x) + 1e-30)
                 for m in range(n):
                     # The constant keeps a dead channel's mean out of the denormals.
-                    crossed[n, m, b] += (phase * conj(phases[m, b]) + 1e-9 - crossed[n, m, b]) * rate
+                    crossed[n, m, b] += (phase * conj(phases[m, b]) + join(1e-9, 1e-9) - crossed[n, m, b]) * rate
 
 
 @inlined

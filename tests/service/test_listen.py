@@ -100,6 +100,8 @@ def test_status_messages_give_each_microphones_health(server):
     with server.socket("/v1/listen") as socket:
         microphones = receive_until(socket, "status")["microphones"]
     assert [microphone["health"] for microphone in microphones[1:]] == ["silent", "clipping", "ok"]
+    assert not microphones[1]["in_use"]
+    assert "Microphone 1 is left out: silent" in server.log
     assert microphones[3]["level_db"] == pytest.approx(-15, abs=1)
 
 

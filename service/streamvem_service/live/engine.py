@@ -1,5 +1,6 @@
 """Enhances the live source and publishes it beside the raw reference microphone."""
 
+import logging
 from collections import deque
 
 import numpy as np
@@ -11,6 +12,9 @@ from streamvem.wiring import Wiring
 from streamvem_service.live.checkup import Checkup
 from streamvem_service.live.hub import Hub
 from streamvem_service.metered import MeteredEnhancer
+from streamvem_service.reports import MicrophoneStatus
+
+logger = logging.getLogger(__name__)
 
 _REPORT_INTERVAL_S = 0.05
 
@@ -54,4 +58,13 @@ class LiveEngine:
         self.checkup.hear(block.audio, self._wiring.picked)
         self._unreported += len(block.audio)
         if self._unreported >= _REPORT_INTERVAL_S * rate:
-            self.report, self._unreported = self.enhancer.report(), 0
+            before, self.report, self._unreported = self.report, self.enhancer.report(), 0
+            _log_changes(before.microphones, self.report.microphones)
+
+
+def _log_changes(before: list[MicrophoneStatus], now: list[MicrophoneStatus]) -> None:
+    for index, (old, new) in enumerate(zip(before, now, strict=False)):
+        if old.in_use and not new.in_use:
+            logger.warning("Microphone %d is left out: %s. `streamvem doctor` says more", index, new.health)
+        elif new.in_use and not old.in_use:
+            logger.info("Microphone %d is back in use", index)
