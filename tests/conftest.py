@@ -18,8 +18,8 @@ def pytest_addoption(parser):
 
 
 def pytest_sessionfinish(session):
-    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
-    if skipped and session.config.getoption("--no-skips"):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")  # a parallel worker has none
+    if reporter and reporter.stats.get("skipped") and session.config.getoption("--no-skips"):
         print("\nTests were skipped, which --no-skips forbids.")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
