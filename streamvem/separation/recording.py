@@ -19,12 +19,13 @@ from streamvem.priors.mixture import TalkerModel
 from streamvem.recording import Processor
 from streamvem.samples import as_columns, made_safe
 from streamvem.selection import stand_in
+from streamvem.separation.echoes import echo_among
 from streamvem.separation.naming import order_by_talker
 from streamvem.separation.roster import Roster
 from streamvem.separation.segment import separate_segment
 from streamvem.separation.settings import SeparationSettings, Talkers
 from streamvem.separation.status import Talker
-from streamvem.separation.votes import Voter
+from streamvem.separation.votes import Voter, Votes, no_votes
 from streamvem.separator import Separator
 from streamvem.wiring import Wiring
 
@@ -61,15 +62,25 @@ class _Batch:
         roster, health = self.roster, health_throughout(segment, self._sample_rate)
         roster.use(health.used, stand_in(self._settings, health, health.used))
         audio = made_safe(segment.take(roster.microphones, axis=1), LOUDEST)
-        out = np.zeros((len(audio), len(roster.delays)), np.float32)
-        if audio.shape[1] > 1:
-            votes = Voter(audio.shape[1], self._sample_rate).hear(audio)
-            roster.update(votes, everyone_spoke=self._last)
-            if len(heard := roster.heard(votes)):
-                delays = roster.all_delays()[heard]
-                out[:, heard] = separate_segment(audio, self._sample_rate, delays, votes, self._pulse)
+        if audio.shape[1] == 1:
+            return self._outputs(audio, no_votes(1), [])
+        votes, known = Voter(audio.shape[1], self._sample_rate).hear(audio), roster.count
+        roster.update(votes, everyone_spoke=self._last)
+        while True:
+            out = self._outputs(audio, votes, roster.heard(votes).tolist())
+            if roster.count == known or (self._last and not roster.counting):
                 return out
-        out[:, 0] = audio[:, 0]  # nobody can be told apart, and nothing may be lost
+            if (echo := echo_among(out[:, : roster.count], self._sample_rate, known)) is None:
+                return out
+            roster.dismiss(echo)
+
+    def _outputs(self, audio: Floats, votes: Votes, heard: list[int]) -> Floats:
+        out = np.zeros((len(audio), len(self.roster.delays)), np.float32)
+        if heard:
+            delays = self.roster.all_delays()[heard]
+            out[:, heard] = separate_segment(audio, self._sample_rate, delays, votes, self._pulse)
+        else:
+            out[:, 0] = audio[:, 0]  # nobody can be told apart, and nothing may be lost
         return out
 
 

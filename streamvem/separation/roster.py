@@ -27,7 +27,7 @@ class Roster:
     """
 
     def __init__(self, channels: int, outputs: int | None, settings: SeparationSettings) -> None:
-        self._counting = outputs is None
+        self.counting = outputs is None
         self._known = np.full((outputs or MAX_TALKERS, channels), np.nan, np.float32)  # each row has its own zero
         self._most_mass = np.zeros(len(self._known))
         self.count = 0  # outputs are taken in order
@@ -73,7 +73,7 @@ class Roster:
             return []
         found = peaks(votes, len(self.delays) + 1)
         least = self._least(found)
-        doubtful = len(self.delays) if not self._counting else 1
+        doubtful = len(self.delays) if not self.counting else 1
         found = [
             peak
             for rank, peak in enumerate(found[: len(self.delays)])
@@ -89,6 +89,12 @@ class Roster:
             else:
                 strangers.append(peak)
         return completed + [self._seat(peak, unheard) for peak in strangers]
+
+    def dismiss(self, output: int) -> None:
+        """Free an output that was only just taken. Those after it move up."""
+        for rows in (self._known, self._most_mass):
+            rows[output:] = np.roll(rows[output:], -1, axis=0)
+        self.count -= 1
 
     def _seat(self, peak: Peak, unheard: list[int]) -> int:
         """The output of a silent talker close by, who has moved; or a free one; or a doubtful or near talker's."""

@@ -100,6 +100,16 @@ def test_talkers_who_start_late_in_a_long_recording_are_named():
         assert outputs_of(wanted, separate(late, RATE, 2, models)[70 * RATE :]).tolist() == order
 
 
+def test_a_strong_echo_is_not_counted_as_a_talker():
+    speech = speech_of(0, 6)
+    direct, elsewhere = (Studio(ROOM.microphones, t60=0.15).play(speech, azimuth).image for azimuth in (40, 170))
+    mixture = direct + 0.9 * np.roll(elsewhere, 330, axis=0)
+    assert separate(mixture, RATE, 2).std(axis=0).min() > 0.2 * mixture.std()  # the votes do find two
+    out = separate(mixture, RATE, "auto")
+    assert out.shape[1] == 1
+    assert scores(mixture[:, :1], out)[0, 0] > 15
+
+
 def test_a_brief_reply_does_not_split_the_main_talker():
     reply = speech_of(1, 12) * (np.arange(12 * RATE) > 10.5 * RATE)
     mixture, wanted = in_room([speech_of(0, 12), reply], (40, 100), Studio(row(2, 0.1), t60=0.25))
