@@ -64,7 +64,7 @@ class StatusReport(StreamStatus):
 
 
 class SeparationReport(BaseModel):
-    """The `status` of a stream that is being separated. Its engine does not meter the microphones."""
+    """The `status` of a stream that is being separated. `microphones` lists them all, in use or not."""
 
     type: Literal["status"] = "status"
     engine: SeparatorStatus

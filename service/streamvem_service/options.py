@@ -80,7 +80,9 @@ class DeviceChoice(Options):
         None, min_length=1, max_length=500, description="Its name, or part of it. Unset, it is the default input."
     )
     channels: Channels | None = Field(None, description="Use only its first N channels. Unset, all are used.")
-    sample_rate: SampleRate | None = Field(None, description="Rate to ask of it, in Hz. Unset, it is the device's own.")
+    sample_rate: SampleRate | None = Field(
+        None, description="Rate to ask of it, in Hz. Unset, it is that of its preset, or else its own."
+    )
 
 
 class Capture(DeviceChoice):

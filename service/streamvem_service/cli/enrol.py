@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 def enrol(
     speech: Annotated[
         list[Path],
-        typer.Argument(metavar="SPEECH...", readable=False, help="One talker's clean speech: files, folders or globs."),
+        typer.Argument(metavar="SPEECH", readable=False, help="One talker's clean speech: files, folders or globs."),
     ],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The model's file, such as Ada.talker.")],
     name: Annotated[str | None, typer.Option(help="The talker's name. Unset, it is OUT's without the suffix.")] = None,

@@ -27,7 +27,7 @@ Formats = Literal["wav", "flac", "ogg", "opus", "mp3", "m4a"]
 Sources = Annotated[
     list[Path],
     typer.Argument(
-        metavar="IN...",
+        metavar="IN",
         readable=False,
         help="Recordings with one channel for each microphone, folders, globs, or - for a pipe.",
     ),

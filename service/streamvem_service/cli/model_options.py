@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -61,7 +62,7 @@ def _option(model: type[BaseModel], key: str, field: FieldInfo) -> inspect.Param
         metavar=None if is_flag else next(_metavars(field.annotation), "TEXT"),
         help=escape((field.description or "") + ("" if default is None or default is False else f" Default: {shown}.")),
         show_default=False,
-        rich_help_panel=model.__name__,
+        rich_help_panel=re.sub(r"\B(?=[A-Z])", " ", model.__name__).capitalize(),
     )
     # Values stay text here, so that the model alone decides what is valid.
     return _keyword(key, Annotated[bool | None, option] if is_flag else Annotated[str | None, option])

@@ -43,7 +43,7 @@ def paper(
 def paper_separation(
     speech: Annotated[
         list[Path],
-        typer.Argument(metavar="SPEECH...", help="Clean speech, one talker a file: a folder, or up to four files."),
+        typer.Argument(metavar="SPEECH", help="Clean speech, one talker a file: a folder, or up to four files."),
     ],
 ) -> None:
     """Run Rennie et al.'s experiment, with 2, 3 and 4 talkers on 2 microphones, and print its table."""
