@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamvem.dsp.lanes import Floats
+from streamvem.dsp.stft import BATCH_FRAMES
 from streamvem.limits import check_format
 from streamvem.pipeline import NO_SAMPLES, Pipeline
 from streamvem.samples import decibels, fade_out
@@ -54,6 +55,12 @@ class Enhancer:
     def latency_ms(self) -> float:
         """No output depends on input that comes later than this."""
         return 1000 * self._pipeline.latency / self.sample_rate
+
+    @property
+    def samples_to_frame(self) -> int:
+        """A block shorter than this completes no frame, so `process` only stores it."""
+        hop = self._pipeline.analysis.largest_block // BATCH_FRAMES
+        return (self._pipeline.watch.until_verdict - 1) % hop + 1
 
     def process(self, block: ArrayLike) -> Floats:
         """Take (samples, channels) of any length, and return the enhanced samples that are ready."""

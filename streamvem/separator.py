@@ -47,6 +47,11 @@ class Separator:
         """No output depends on input that comes later than this."""
         return 1000 * self._framing.length / self.sample_rate
 
+    @property
+    def samples_to_frame(self) -> int:
+        """A block shorter than this completes no frame, so `process` only stores it."""
+        return self._framing.hop - self._uncounted % self._framing.hop
+
     def process(self, block: ArrayLike) -> Floats:
         """Take (samples, channels) of any length, and return the (samples, talkers) that are ready."""
         audio = self._wiring.pick(block)

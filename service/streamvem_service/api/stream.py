@@ -112,10 +112,15 @@ class _Stream:
     async def _answer(self, data: bytes) -> None:
         connection, metrics = self._connection, self._connection.service.metrics
         for start in range(0, len(data), self._piece_bytes):
-            began = time.perf_counter()
-            answer = await self._off_loop(partial(self._process, data[start : start + self._piece_bytes]))
+            began, piece = time.perf_counter(), data[start : start + self._piece_bytes]
+            samples = (len(self._decoder.leftover) + len(piece)) // self._decoder.frame_bytes
+            if samples < self._engine.samples_to_frame:  # Storing it takes far less than handing it to a thread.
+                answer = self._process(piece)
+            else:
+                answer = await self._off_loop(partial(self._process, piece))
             metrics.block_seconds.observe(time.perf_counter() - began)
-            await connection.send(answer)
+            if answer:
+                await connection.send(answer)
         metrics.streamed_seconds.inc(len(data) / self._decoder.frame_bytes / self._query.sample_rate)
         if self._suspicion and not self._warned:
             self._warned = True
@@ -126,7 +131,8 @@ class _Stream:
     def _process(self, data: bytes) -> bytes:
         audio = self._decoder.decode(data)
         self._suspicion = self._suspicion or wrong_format(data, audio, self._query.encoding)
-        return pcm.encode(self._engine.timed_process(audio), self._query.encoding)
+        out = self._engine.timed_process(audio)
+        return pcm.encode(out, self._query.encoding) if len(out) else b""
 
     async def _update(self, update: Update) -> None:
         try:
