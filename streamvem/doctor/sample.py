@@ -13,6 +13,10 @@ FRAME_SECONDS = 0.064
 _HIGHEST_HZ = 7000
 
 
+def hann(length: int) -> NDArray[np.float32]:
+    return np.hanning(length + 1)[:-1].astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Finite `audio` (samples, N), and the input's channel that each of its columns is."""
@@ -41,9 +45,12 @@ class Sample:
     def spectra(self) -> NDArray[np.complex64]:
         """(bins, frames, N), in the band of speech."""
         length = round(FRAME_SECONDS * self.sample_rate)
-        window = np.hanning(length + 1)[:-1].astype(np.float32)
-        frames = (sliding_window_view(column, length)[:: length // 2] for column in self.audio.T)
+        window, frames = hann(length), self.frames(length, length // 2)
         return np.stack([scipy.fft.rfft(each * window)[:, : len(self.hz)].T.copy() for each in frames], axis=2)
+
+    def frames(self, length: int, hop: int) -> NDArray[np.float32]:
+        """A view, (N, frames, length)."""
+        return sliding_window_view(self.audio.T, length, axis=1)[:, ::hop]
 
     def covariances(self, low_hz: float, high_hz: float) -> NDArray[Any]:
         """(bins, N, N) within a band."""

@@ -1,14 +1,14 @@
 """Faults of the sound itself: its level, its bandwidth and mains hum."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import scipy.signal
+import scipy.fft
 from numpy.typing import NDArray
 
 from streamvem.doctor.findings import Finding, about
-from streamvem.doctor.sample import Sample
+from streamvem.doctor.sample import Sample, hann
 from streamvem.samples import decibels
 
 _FAINT_DB = -60.0
@@ -16,6 +16,8 @@ _CLIFF_DB = 20.0
 _SPEECH_HZ = 6500  # a band that ends above this loses nothing that matters
 _MAINS_HZ = (50, 60)
 _HARMONICS = (1, 3, 5, 7)  # Wires pick up these, while machines in the room hum at the even ones.
+_AROUND_HZ = 15
+_HIGHEST_HUM_HZ = max(_MAINS_HZ) * max(_HARMONICS) + _AROUND_HZ
 _PROMINENCE = 30.0  # of a line of hum over the spectrum around it
 _HUM_SHARE = 0.03  # of the power
 
@@ -30,7 +32,7 @@ def sound_faults(sample: Sample) -> Iterator[Finding]:
             fix="If someone was speaking, raise the capture gain, with `alsamixer` or the system's settings.",
         )
     # The median keeps what is steady, and the mean what there is.
-    hz, steady = _spectra(sample, sample.sample_rate // 2, "median")
+    hz, steady = _spectra(sample, sample.sample_rate // 2, _median, _HIGHEST_HUM_HZ)
     for mains in _MAINS_HZ:
         if channels := sample.where(_hum(hz, steady, mains) > _HUM_SHARE * sample.audio.var(axis=0)):
             yield about(
@@ -40,7 +42,7 @@ def sound_faults(sample: Sample) -> Iterator[Finding]:
                 "Unless a machine nearby hums aloud, try another power supply or USB port, break ground loops, "
                 "and keep the cable away from mains leads.",
             )
-    hz, power = _spectra(sample, sample.sample_rate // 50, "mean")
+    hz, power = _spectra(sample, sample.sample_rate // 50, _mean)
     if edge := _band_edge(hz, power.mean(axis=0)):
         yield Finding(
             code="band_limited",
@@ -50,13 +52,32 @@ def sound_faults(sample: Sample) -> Iterator[Finding]:
         )
 
 
-def _spectra(sample: Sample, length: int, average: str) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Frequencies (bins,), and the power (N, bins) that a tone at each has."""
-    each = [
-        scipy.signal.welch(column, sample.sample_rate, nperseg=length, scaling="spectrum", average=average)
-        for column in sample.audio.T
-    ]
-    return each[0][0], np.array([power for _, power in each])
+def _spectra(
+    sample: Sample, length: int, average: Callable[[NDArray[Any]], NDArray[Any]], highest_hz: float = np.inf
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Frequencies (bins,), and the power (N, bins) that a tone at each has, by Welch's method.
+
+    SciPy's own loops over the frames in Python, and importing it takes longer than the whole examination.
+    """
+    hz, window = np.fft.rfftfreq(length, 1 / sample.sample_rate), hann(length)
+    bins = np.searchsorted(hz, highest_hz, "right")
+    sides = np.where(2 * np.arange(bins) % length, 2, 1)
+    powers = []
+    for frames in sample.frames(length, length - length // 2):
+        centred = frames - frames.mean(axis=1, keepdims=True)
+        centred *= window / window.sum()
+        powers.append(average(np.square(abs(scipy.fft.rfft(centred)[:, :bins]))))
+    return hz[:bins], sides * np.array(powers)
+
+
+def _mean(powers: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(powers.mean(axis=0))
+
+
+def _median(powers: NDArray[Any]) -> NDArray[Any]:
+    """Scaled so that for noise it is the mean: the expected median of n exponentials is 1 - 1/2 + 1/3 ... + 1/n."""
+    terms = np.arange(1, len(powers) + len(powers) % 2)
+    return np.asarray(np.median(powers, axis=0) / -np.sum((-1.0) ** terms / terms))
 
 
 def _hum(hz: NDArray[Any], power: NDArray[Any], mains: int) -> NDArray[Any]:
@@ -64,7 +85,7 @@ def _hum(hz: NDArray[Any], power: NDArray[Any], mains: int) -> NDArray[Any]:
     total = np.zeros(len(power))
     for line in mains * np.array(_HARMONICS):
         peak = power[:, abs(hz - line).argmin()]
-        around = np.median(power[:, (abs(hz - line) > 3) & (abs(hz - line) < 15)], axis=1)
+        around = np.median(power[:, (abs(hz - line) > 3) & (abs(hz - line) < _AROUND_HZ)], axis=1)
         total += peak * (peak > _PROMINENCE * around)
     return total
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
 
 from streamvem.limits import check_format
 from streamvem.priors.mixture import TalkerModel
@@ -20,6 +19,8 @@ def order_by_talker(separated: ArrayLike, sample_rate: int, models: Sequence[Tal
 
     Each model gets an output, even if its talker never speaks.
     """
+    from scipy.optimize import linear_sum_assignment  # slow to import, and needed only with models
+
     columns = as_columns(separated)
     outputs = columns.shape[1]
     check_format(outputs, sample_rate)

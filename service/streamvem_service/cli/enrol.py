@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamvem_service.cli.file_job import Overwrite, check_target
+from streamvem_service.cli.file_job import Overwrite, check_target, collect_rarely
 from streamvem_service.cli.folders import AUDIO_SUFFIXES, recordings_in
 from streamvem_service.cli.inputs import Input
 from streamvem_service.cli.terminal import failure, printable
@@ -29,6 +29,7 @@ def enrol(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a model of one talker, by which separation names that talker's output."""
+    collect_rarely()
     from streamvem.audio.files import atomic_file
     from streamvem.priors import mixture
     from streamvem.priors.names import checked_name
