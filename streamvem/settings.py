@@ -82,7 +82,7 @@ class ArraySettings(BaseModel):
         min_length=1,
         max_length=MAX_CHANNELS,
         description="Each microphone's [x, y] or [x, y, z] in metres, in their order. Enhancement does not need it; "
-        "it turns the talker's delays into an azimuth.",
+        "azimuths and `focus` do.",
     )
     rotation_deg: float = Field(
         0.0, ge=-360, le=360, description="Turns the geometry, so that every azimuth reads this many degrees more."
