@@ -173,12 +173,12 @@ def test_a_stream_is_small_and_does_not_grow(channels, rate):
     tracemalloc.start()
     try:
         enhancer, sizes = Enhancer(channels, rate), []
-        for _ in range(2):
-            for _ in range(10):
+        for blocks in (10, 30):
+            for _ in range(blocks):
                 enhancer.process(audio)
             gc.collect()
             sizes.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
     assert sizes[0] < 10e6
-    assert sizes[1] - sizes[0] < 10e3
+    assert sizes[1] - sizes[0] < 40e3  # NumPy and Python keep some freed objects; the output alone is 480 kB

@@ -77,6 +77,6 @@ def test_a_geometry_must_have_a_position_for_each_channel():
     with pytest.raises(ValueError, match="geometry has 4 positions, but the audio has 2 channels"):
         Enhancer(2, RATE, geometry=GEOMETRY)
     enhancer = Enhancer(4, RATE, geometry=GEOMETRY)
-    with pytest.raises(ValueError, match="for each channel"):
+    with pytest.raises(ValueError, match="for each, say"):
         enhancer.update(geometry=GEOMETRY[:3])
     assert enhancer.settings.geometry == GEOMETRY

@@ -25,7 +25,10 @@ export function loadSettings() {
   return reportingTo(byId("settings-error"), async () => {
     const schema = await getJson("v1/params/schema");
     if (JSON.stringify(schema) !== schemaText) build(schema);
-    showSettings(await getJson("v1/params"));
+    const before = settings;
+    const fetched = await getJson("v1/params");
+    // The socket may have brought newer ones while this reply was on its way.
+    showSettings(settings === before ? fetched : settings);
   });
 }
 
