@@ -9,7 +9,7 @@ import scipy.signal
 from numpy.typing import NDArray
 
 from streamvem.evaluation.metrics import RATE
-from streamvem.spatial.geometry import SOUND_SPEED
+from streamvem.spatial.geometry import diffuse_coherence
 
 EARLY = RATE // 20  # sound within 50 ms of the direct path helps a listener, so it counts as wanted
 _STEPS = 256
@@ -43,8 +43,7 @@ def image_responses(
 def diffuse_mixing(microphones: NDArray[Any]) -> NDArray[np.float32]:
     """(steps, N, N): the square root of an isotropic field's coherence, in equal steps of frequency."""
     hz = (np.arange(_STEPS) + 0.5) * RATE / (2 * _STEPS)
-    apart = np.linalg.norm(microphones[:, None] - microphones[None], axis=2)
-    values, vectors = np.linalg.eigh(np.sinc(2 / SOUND_SPEED * hz[:, None, None] * apart))
+    values, vectors = np.linalg.eigh(diffuse_coherence(microphones, hz, 0))
     return np.asarray(np.einsum("fik,fk,fjk->fij", vectors, np.sqrt(np.maximum(values, 0)), vectors), np.float32)
 
 
