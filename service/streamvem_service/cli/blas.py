@@ -2,5 +2,5 @@
 
 import os
 
-# OpenBLAS's idle threads spin for 2**28 cycles, which costs a short command an eighth of its time on busy cores.
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+# The matrices are small, one for each bin. On busy cores, OpenBLAS's threads wait a time slice for each other at each.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
