@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from websockets.asyncio.client import connect
 
 T = TypeVar("T")
+_finding_loop = threading.Lock()  # without it, threads that connect at once would each start a loop
 
 
 @functools.cache
@@ -28,7 +29,9 @@ def _wait_for(start: Callable[[], Awaitable[T]]) -> T:
     async def run() -> T:
         return await start()
 
-    future = asyncio.run_coroutine_threadsafe(run(), _loop_of(os.getpid()))
+    with _finding_loop:
+        loop = _loop_of(os.getpid())
+    future = asyncio.run_coroutine_threadsafe(run(), loop)
     try:
         return future.result()
     finally:
