@@ -20,7 +20,8 @@ from streamvem.wiring import Wiring
 
 _WINDOW_MS, _OVERLAP = 96, 3
 _HOPS_BETWEEN_COUNTS = 8
-_VOTE_KEPT = 0.97  # at each count, so a vote fades in 8 s
+_VOTE_KEPT = 0.97  # at each count: a faint talker needs 8 s of votes to be found
+_VOTE_KEPT_WHEN_FULL = 0.85  # with no output free, a talker who has left must fade in 2 s
 
 
 class Separator:
@@ -75,7 +76,8 @@ class Separator:
         if new.reference != self._settings.reference or not self._wiring.suits(new):
             raise ValueError("the microphones and the reference cannot change while separating: start a new stream")
         self._settings = new
-        self._seat(self._roster.place(self._wiring.resolved(new)))
+        if self._roster.place(self._wiring.resolved(new)):
+            self._seat()
 
     def reset(self) -> None:
         """Start a new stream: forget the talkers, and drop audio that has not been returned."""
@@ -127,7 +129,7 @@ class Separator:
         self._engine = LiveEngine(self._framing, microphones, self.talkers)
         self._voter = Voter(microphones, self.sample_rate)
         self._votes = no_votes(microphones)
-        self._seat(list(range(self._roster.count)))
+        self._seat()
         self._seated_blind = True  # before the engine had heard the room
 
     def _separate(self, audio: Floats) -> Floats:
@@ -153,12 +155,15 @@ class Separator:
         elif len(self._usable) > 1 and not self._health.in_doubt:
             new = self._voter.hear(audio.take(self._roster.microphones, axis=1))
             delays, weights, seconds = (part[self._votes.weights > 0.05] for part in self._votes)
-            self._votes = joined(Votes(delays, weights * _VOTE_KEPT, seconds), new)
+            kept = _VOTE_KEPT if self._roster.count < self.talkers else _VOTE_KEPT_WHEN_FULL
+            self._votes = joined(Votes(delays, weights * kept, seconds), new)
             if len(new.weights):
-                moved = self._roster.update(self._votes)
-                self._seat(list(range(self._roster.count)) if self._seated_blind else moved)
+                if self._roster.update(self._votes) or self._seated_blind:
+                    self._seat()
                 self._seated_blind = False
 
-    def _seat(self, outputs: list[int]) -> None:
-        for output in outputs if len(self._usable) > 1 else ():  # one microphone goes whole to the first output
-            self._engine.seat(output, self._roster.all_delays()[output])
+    def _seat(self) -> None:
+        """All start afresh when one does: until then, the others have been learning the newcomer's sound as theirs."""
+        if len(self._usable) > 1:  # one microphone goes whole to the first output
+            for output, delays in enumerate(self._roster.all_delays()):
+                self._engine.seat(output, delays)

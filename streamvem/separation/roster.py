@@ -43,15 +43,15 @@ class Roster:
         spread = np.arange(min(len(usable), MOST_MICROPHONES)) * max(len(usable) / MOST_MICROPHONES, 1)
         self.microphones = np.roll(usable, -usable.index(reference))[spread.astype(int)]
 
-    def place(self, settings: SeparationSettings) -> list[int]:
-        """Take the places that the settings give, if any. Returns the outputs whose talker is in a new place."""
+    def place(self, settings: SeparationSettings) -> bool:
+        """Take the places that the settings give, if any. Returns whether a talker is in a new place."""
         given = _given_delays(settings)
         self._geometry, self._fixed = settings.geometry, given is not None
         if given is None:
-            return []
+            return False
         before = self._known[:, 1:] - self._known[:, :1]
         self._known[:], self.count = given, len(given)
-        return np.flatnonzero(np.diagonal(likeness(before, given[:, 1:] - given[:, :1])) < 1).tolist()
+        return bool((np.diagonal(likeness(before, given[:, 1:] - given[:, :1])) < 1).any())
 
     def heard(self, votes: Votes) -> NDArray[np.intp]:
         """The outputs whose talkers the votes show. If they show none, any of them may have spoken."""
@@ -67,10 +67,10 @@ class Roster:
     def _least(self, found: list[Peak]) -> float:
         return _LEAST_MASS + max((peak.mass for peak in found), default=0) * _STRAY / int(self.delays.shape[1])
 
-    def update(self, votes: Votes, everyone_spoke: bool = False) -> list[int]:
-        """Follow the talkers, and seat newcomers. Returns the outputs whose talker is new, or in a new place."""
+    def update(self, votes: Votes, everyone_spoke: bool = False) -> bool:
+        """Follow the talkers, and seat newcomers. Returns whether a talker is new, or in a new place."""
         if self._fixed:
-            return []
+            return False
         found = peaks(votes, len(self.delays) + 1)
         least = self._least(found)
         doubtful = len(self.delays) if not self.counting else 1
@@ -79,16 +79,18 @@ class Roster:
             for rank, peak in enumerate(found[: len(self.delays)])
             if peak.mass >= least * (_BENEFIT if everyone_spoke and rank < doubtful else 1)
         ]
-        unheard, strangers, completed = list(range(self.count)), [], []
+        unheard, strangers, completed = list(range(self.count)), [], False
         for peak in found:
             if self.count and (alike := likeness(peak.delays[None], self.delays[: self.count])[0]).max() >= 1:
                 if (output := int(alike.argmax())) in unheard:
                     unheard.remove(output)
-                    completed += [output] * bool(np.isnan(self.delays[output]).any())
+                    completed |= bool(np.isnan(self.delays[output]).any())
                     self._record(output, peak)
             else:
                 strangers.append(peak)
-        return completed + [self._seat(peak, unheard) for peak in strangers]
+        for peak in strangers:
+            self._seat(peak, unheard)
+        return completed or bool(strangers)
 
     def dismiss(self, output: int) -> None:
         """Free an output that was only just taken. Those after it move up."""
@@ -96,8 +98,8 @@ class Roster:
             rows[output:] = np.roll(rows[output:], -1, axis=0)
         self.count -= 1
 
-    def _seat(self, peak: Peak, unheard: list[int]) -> int:
-        """The output of a silent talker close by, who has moved; or a free one; or a doubtful or near talker's."""
+    def _seat(self, peak: Peak, unheard: list[int]) -> None:
+        """On the output of a silent talker close by, who has moved; or a free one; or a doubtful or near talker's."""
         alike = likeness(peak.delays[None], self.delays[unheard])[0]
         if unheard and alike.max() > _CLOSE_BY:
             output = unheard.pop(alike.argmax())
@@ -108,7 +110,6 @@ class Roster:
             output = unheard.pop(np.lexsort((distances, self._most_mass[unheard] >= _SURE_MASS))[0])
         self._known[output], self._most_mass[output] = np.nan, 0
         self._record(output, peak)
-        return output
 
     def _record(self, output: int, peak: Peak) -> None:
         known, self._most_mass[output] = self._known[output], max(self._most_mass[output], peak.mass)

@@ -61,6 +61,13 @@ def test_a_talker_who_changes_seat_keeps_the_output():
     assert np.diagonal(scores(moved[1], last[:, outputs_of(still[1], first)])).min() > 8
 
 
+def test_new_talkers_take_over_when_every_output_is_taken():
+    before = at_once(2)[0]
+    mixture, wanted = in_room([speech_of(2, 9), speech_of(3, 9)], (260, 200))
+    out = separate(np.concatenate([before, mixture]), RATE, 2, mode="live")
+    assert gains(*(part[-4 * RATE :] for part in (mixture, wanted, out))).min() > 12
+
+
 def test_directions_can_change_while_running_and_a_bad_change_is_refused():
     mixture, wanted = at_once(2)
     separator = Separator(4, RATE, 2, geometry=GEOMETRY, directions=[40, 150])
