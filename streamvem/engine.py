@@ -4,10 +4,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamvem.dsp.band import Band, new_band, take
 from streamvem.dsp.compiled import Handle, entry_kernel, handle, kernel
-from streamvem.dsp.lanes import LANES, Complexes, Floats, abs2, load, splat, store, total
+from streamvem.dsp.lanes import LANES, ComplexArray, Complexes, Floats, abs2, load, pack, splat, store, total, unpack
 from streamvem.dsp.stft import Framing
 from streamvem.focus.odds import Odds, adopt_odds, aim, narrow_expected, narrow_refined, new_odds, no_odds
 from streamvem.priors.blind import BLIND
@@ -20,13 +21,14 @@ from streamvem.vem.evidence import TINY, Evidence, Verdict, new_evidence, new_ve
 from streamvem.vem.window import Window, admit, adopt, forget, infer, new_window, retire, unsettle
 
 PRIORS: dict[str, Prior[Any]] = {"blind": BLIND, "learned": LEARNED}
-_DOUBT_AFTER_FAULT = 0.15  # leaves the noise resting on under a second, so that a new microphone is soon learned
+_DOUBT_OF_NEWCOMER = 0.15  # leaves the noise resting on under a second, so that a new microphone is soon learned
 # Shares of the bare beam and the bare microphone. A little of the beam hides the filter's artefacts from recognisers.
 BLENDS = {"listen": (0.0, 0.0), "asr": (0.1, 0.0), "bypass": (0.0, 1.0)}
 
 
 class State(NamedTuple):
     band: Band
+    reference: int  # the microphone whose raw frames the band keeps
     window: Window
     prior: Any
     odds: Odds
@@ -37,17 +39,20 @@ class State(NamedTuple):
 
 
 @kernel
-def _emit(band: Band, evidence: Evidence, verdict: Verdict, unfiltered: float, dry: float, out: Complexes) -> bool:
+def _emit(
+    band: Band, bare: ComplexArray, evidence: Evidence, verdict: Verdict, unfiltered: float, dry: float, out: Complexes
+) -> bool:
     """Write the emitted frame (all bins,), with shares of the bare beam and the bare microphone. False if not finite.
 
-    Above the band, the reference microphone is lowered as much as the top third of the band was.
+    `bare` (blocks,) is that microphone as the window heard it, which differs from the reference where that is rebuilt.
+    Above the band, the microphone is lowered as much as the top third of the band was.
     """
     bins, raw = len(band.clean), band.raw[band.frames[0] % len(band.raw)]
     before, after, check = splat(TINY), splat(0), splat(0)
     for k in range(0, bins, LANES):
         beam, reference = load(evidence.beam, k), load(evidence.reference, k)
         filtered = beam * load(verdict.beam_gain, k) + reference * load(verdict.reference_gain, k)
-        clean = (filtered + (beam - filtered) * unfiltered) * (1 - dry)
+        clean = (filtered + (beam - filtered) * unfiltered) * (1 - dry) + (reference - bare[k // LANES]) * dry
         store(band.clean, k, clean)
         check += abs2(clean) + load(evidence.noise, k)
         if 3 * k >= 2 * bins:
@@ -96,9 +101,9 @@ def _run(
 
     Stops after a frame whose numbers overflowed, and returns its index; else returns -1.
     """
-    band, window, prior, odds, newest, emitted, verdict, heard = engine.state
+    band, reference, window, prior, odds, newest, emitted, verdict, heard = engine.state
     for j in range(len(spectra)):
-        audible = take(band, spectra[j], window.reference)
+        audible = take(band, spectra[j], reference)
         admit(window, band.spectrum, audible, newest)
         expect(prior, newest, verdict)
         if focused:
@@ -107,7 +112,7 @@ def _run(
         refine(prior, emitted, verdict)
         if focused:
             narrow_refined(odds, emitted, verdict)
-        if not _emit(band, emitted, verdict, unfiltered, dry, out[j]):
+        if not _emit(band, window.frames.x[:, -1 - window.lag, reference], emitted, verdict, unfiltered, dry, out[j]):
             return j
         _summarise(emitted, verdict.presence, window.hop_seconds, heard)
         retire(window, verdict.presence, emitted)
@@ -131,6 +136,7 @@ class Engine:
         length = max(settings.buffer_frames, lag + 1)
         self.state = State(
             band=band,
+            reference=settings.reference,
             window=new_window(channels, bins, length, lag, settings.reference, hop_seconds, self._prior.model),
             prior=self._prior.start(bins, lag, hop_seconds),
             odds=no_odds(),
@@ -157,6 +163,12 @@ class Engine:
         elif self.sector:
             unsettle(self.state.window, aim(self.state.odds, self.sector))
 
+    def rebuild_reference(self, low_mix: NDArray[Any]) -> None:
+        """In the lowest bins, take a mix (bins, channels) for the reference. Call it before `adopt`."""
+        mix = unpack(self.state.window.mix)
+        mix[: len(low_mix)] = low_mix
+        pack(self.state.window.mix, mix)
+
     def adopt(self, other: "Engine", places: list[int] | None = None) -> None:
         """Take over what another engine has learned about the same stream.
 
@@ -167,7 +179,7 @@ class Engine:
         if self._prior is other._prior:
             self._prior.adopt(self.state.prior, other.state.prior)
         if places:
-            unsettle(self.state.window, _DOUBT_AFTER_FAULT)
+            unsettle(self.state.window, _DOUBT_OF_NEWCOMER * (-1 in places))
         elif self._focused_array != other._focused_array:
             unsettle(self.state.window, 1)
         elif self.sector:

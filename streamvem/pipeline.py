@@ -11,6 +11,7 @@ from streamvem.dsp.lanes import Complexes, Floats
 from streamvem.dsp.stft import Analysis, Framing, Synthesis, stft
 from streamvem.engine import Engine
 from streamvem.priors.interface import Prior
+from streamvem.rebuilding import Rebuilder
 from streamvem.selection import narrowed
 from streamvem.settings import Settings
 
@@ -29,6 +30,7 @@ class Pipeline:
         self.analysis = Analysis(framing, channels, history_hops=settings.lag)
         self.watch = Watch(self.analysis, framing)
         self.synthesis = Synthesis(framing)
+        self._rebuilder = Rebuilder(framing, channels)
         self._channels, self._whole_settings, self._prior = channels, settings, prior
         self._start_engine()
         self._owed = 0
@@ -46,6 +48,8 @@ class Pipeline:
         if not len(spectra):
             return NO_SAMPLES
         out = self.synthesis.push(self._run(spectra))
+        if self.watch.until_verdict == period and self._has_reference:
+            self._rebuilder.note(spectra[-1], self.used)
         if changed and (self.watch.used, narrowed(self._whole_settings, self.watch)) != (self.used, self.settings):
             self._change_microphones()
         if self._lead_in:
@@ -70,7 +74,8 @@ class Pipeline:
     def adopt(self, other: "Pipeline") -> None:
         """Take over what another pipeline has learned and metered."""
         self.watch.adopt(other.watch)
-        if self.used != other.used:
+        self._rebuilder.adopt(other._rebuilder)
+        if len(self.watch.settled) < self._channels:
             self._start_engine()
         self.engine.adopt(other.engine)
         self.synthesis.power[:] = other.synthesis.power
@@ -87,11 +92,18 @@ class Pipeline:
         self.used = self.watch.used
         self.settings = narrowed(self._whole_settings, self.watch)
         self.engine = Engine(self._framing, len(self.used), self.settings, self._prior)
+        reference = self.used[self.settings.reference]
+        self._has_reference = reference == self._whole_settings.reference
+        mix = None if self._has_reference else self._rebuilder.mix(self._whole_settings, self.watch.settled, reference)
+        if mix is not None:
+            self.engine.rebuild_reference(mix[:, self.used])
 
     def _change_microphones(self) -> None:
         """A new engine takes over between two frames, which the overlap of the frames turns into a crossfade."""
-        old, before = self.engine, self.used
+        old, before, had_reference = self.engine, self.used, self._has_reference
         self._start_engine()
-        self.engine.adopt(old, [before.index(channel) if channel in before else -1 for channel in self.used])
+        misled = had_reference and not self._has_reference and not self._rebuilder.has_heard  # by it, from the start
+        if not misled:
+            self.engine.adopt(old, [before.index(channel) if channel in before else -1 for channel in self.used])
         first = self._framing.overlap
         self._run(stft(self.analysis.latest(self.latency), self._framing)[first : first + self.settings.lag])

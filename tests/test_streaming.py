@@ -180,5 +180,5 @@ def test_a_stream_is_small_and_does_not_grow(channels, rate):
             sizes.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert sizes[0] < 10e6
+    assert sizes[0] < 12e6
     assert sizes[1] - sizes[0] < 40e3  # NumPy and Python keep some freed objects; the output alone is 480 kB

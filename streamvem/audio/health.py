@@ -25,6 +25,7 @@ _LEAST_OFFSET = 0.003
 _ONSET_SECONDS = np.array([0, 0.25, 0.25, 0.25, 0.1, 0.35], np.float32)  # that a symptom must last, by condition
 _RECOVERY_SECONDS = np.array([0, 0.5, 0.5, 0.5, 2.0, 0.5], np.float32)  # that it must be gone
 _SETTLING_SECONDS = 2.0
+_USUAL_SECONDS = 6.4
 _MOST_RELAPSES = 3.0  # each doubles that time
 _RELAPSE_SECONDS = 30.0  # of good health make up for one
 
@@ -139,7 +140,7 @@ def _observe(watch: Handle[_State], spectra: Complexes, due: bool) -> bool:
     follow_phases(symptoms, spectra)
     if not due:
         return False
-    examine(symptoms, recent)
+    examine(symptoms, recent, seconds / min(chart.clock[0] + seconds, _USUAL_SECONDS))
     loudest = 0.0
     for n in range(len(recent)):
         loudest = max(loudest, symptoms.power[n])
@@ -171,7 +172,8 @@ class Watch:
     """Judges the channels that pass through an `Analysis`, once a `period` of samples.
 
     `used` are the channels to use, of which there is always one at least, and `settled` those of them that have been in
-    use long enough to be the reference. `closeness` (N, N) is how alike each pair had sounded when they were chosen.
+    use long enough to be the reference. `closeness` (N, N) is how alike each pair had sounded when they were chosen,
+    or 0 where that was no more than by chance.
     """
 
     def __init__(self, analysis: Analysis, framing: Framing) -> None:
@@ -199,7 +201,7 @@ class Watch:
             return False
         self.used = np.flatnonzero(self._chart.used).tolist()
         self.settled = [n for n in self.used if not self._chart.unsettled[n]] or self.used
-        self.closeness = self._symptoms.closeness.copy()
+        self.closeness = self._symptoms.closeness * (self._symptoms.closeness > _UNRELATED)
         return True
 
     def adopt(self, other: "Watch") -> None:
@@ -207,8 +209,10 @@ class Watch:
         for ours, theirs in zip(self._chart, other._chart, strict=True):
             np.asarray(ours)[:] = theirs
         if self._symptoms.crossed.shape == other._symptoms.crossed.shape:
-            np.asarray(self._symptoms.crossed)[:] = other._symptoms.crossed
-        self._symptoms.closeness[:] = other._symptoms.closeness
+            for name in ("crossed", "usual"):
+                np.asarray(getattr(self._symptoms, name))[:] = getattr(other._symptoms, name)
+        for name in ("closeness", "pair"):
+            getattr(self._symptoms, name)[:] = getattr(other._symptoms, name)
         self.used, self.settled, self.closeness = other.used, other.settled, other.closeness
 
     @property

@@ -5,7 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvem.dsp.compiled import inlined
-from streamvem.dsp.lanes import ComplexArray, Complexes, Floats, Real, abs2, aligned_zeros, conj, join, splat, store
+from streamvem.dsp.lanes import (
+    Complex,
+    ComplexArray,
+    Complexes,
+    Floats,
+    Real,
+    RealArray,
+    abs2,
+    aligned_zeros,
+    conj,
+    join,
+    splat,
+    store,
+)
 from streamvem.vem.noise import at_microphone
 from streamvem.vem.speech import energy, inner
 
@@ -56,6 +69,15 @@ def _coherence(a: ComplexArray, b: ComplexArray) -> Real:
 
 
 @inlined
+def at_reference(mix: RealArray, x: ComplexArray) -> Complex:
+    """The sum of mix x, for both (N,)."""
+    heard = join(0, 0)
+    for n in range(len(x)):
+        heard += x[n] * mix[n]
+    return heard
+
+
+@inlined
 def measure(
     evidence: Evidence,
     at: int,
@@ -64,25 +86,25 @@ def measure(
     channel: ComplexArray,
     variance: Real,
     root: ComplexArray,
-    reference: int,
+    mix: RealArray,
 ) -> None:
     """Fill 16 bins from `at`. x and z = L^-1 x are (2, N): the frame before, and this one. `channel` (N,) is L^-1 a."""
     microphones = len(channel)
     gain = energy(channel) + TINY
-    at_reference = at_microphone(root, channel, reference)
-    steering = at_reference * (1 / gain)
     matched = inner(channel, z[1])
-    projection, length = join(0, 0), splat(TINY)
+    projection, length, response = join(0, 0), splat(TINY), join(0, 0)
     for n in range(microphones):
         a = at_microphone(root, channel, n)
         projection += conj(a) * x[1, n]
         length += abs2(a)
+        response += a * mix[n]
+    steering = response * (1 / gain)
     power = energy(x[1])
-    store(evidence.reference, at, x[1, reference])
+    store(evidence.reference, at, at_reference(mix, x[1]))
     store(evidence.beam, at, matched * steering)
     store(evidence.previous_beam, at, inner(channel, z[0]) * steering)
     store(evidence.power, at, power * (1 / microphones))
-    store(evidence.beam_noise, at, abs2(at_reference) / gain)
+    store(evidence.beam_noise, at, abs2(response) / gain)
     store(evidence.beam_snr, at, abs2(matched * (1 / gain)) * gain)
     store(evidence.whitened, at, energy(z[1]) * (1 / microphones))
     store(evidence.alignment, at, abs2(projection) / (length * power + TINY))

@@ -40,7 +40,7 @@ from streamvem.dsp.lanes import (
     unpack,
 )
 from streamvem.vem.channel import backward, condition, forward
-from streamvem.vem.evidence import TINY, Evidence, measure
+from streamvem.vem.evidence import TINY, Evidence, at_reference, measure
 from streamvem.vem.noise import accumulate, factorise, mean_power, whiten
 from streamvem.vem.speech import energy, infer_precision, infer_speech, inner
 
@@ -109,7 +109,7 @@ class Window(NamedTuple):
     track: Track
     model: Model
     lag: int
-    reference: int
+    mix: RealArray  # (blocks, N) the microphones' weights in the reference: 1 for one of them, unless it is rebuilt
     hop_seconds: float
 
 
@@ -149,9 +149,10 @@ def new_window(
         ),
         model,
         lag,
-        reference,
+        real_array(blocks, channels),
         hop_seconds,
     )
+    pack(window.mix, np.arange(channels) == reference)
     pack(window.track.drift_shape, hop_seconds * (0.25 + 3 * np.arange(1, bins + 1) / bins))
     forget(window)
     return window
@@ -192,10 +193,10 @@ def adopt(window: Window, other: Window, places: list[int]) -> None:
     pack(window.noise.covariance, covariance + power[:, None, None] * np.diag(~known))
     pack(window.noise.frames, unpack(other.noise.frames)[nearest] * known.any())
     mean = unpack(other.track.mean)[nearest][:, :, places] * known
-    at_reference = mean[:, :, window.reference, None]
+    response = mean @ unpack(window.mix)[:, :, None]
     # A channel that is far too faint at a new reference silences the beam, and so never sees speech that could mend it.
-    lost = (abs(at_reference) <= 0.4 * abs(mean).max(axis=2, keepdims=True)) & (abs(at_reference - 1) > 0.01)
-    pack(window.track.mean, np.where(lost, 1, mean / np.where(lost, 1, at_reference)))
+    lost = (abs(response) <= 0.4 * abs(mean).max(axis=2, keepdims=True)) & (abs(response - 1) > 0.01)
+    pack(window.track.mean, np.where(lost, 1, mean / np.where(lost, 1, response)))
     pack(window.track.variance, np.where(lost[:, 0, 0], VAGUE, unpack(other.track.variance)[nearest]))
     window.track.drift[:] = other.track.drift
 
@@ -213,11 +214,11 @@ def _smooth(frames: Frames, track: Track, block: int, first: int) -> None:
 
 
 @kernel
-def _describe(frames: Frames, noise: Noise, reference: int, row: int, evidence: Evidence) -> None:
+def _describe(frames: Frames, noise: Noise, mix: RealArray, row: int, evidence: Evidence) -> None:
     x, z = frames.x, frames.z
     for b in range(len(x)):
         channel, variance = frames.channel[b, row], frames.variance[b, row, 0]
-        measure(evidence, b * LANES, x[b, row - 1 :], z[b, row - 1 :], channel, variance, noise.root[b], reference)
+        measure(evidence, b * LANES, x[b, row - 1 :], z[b, row - 1 :], channel, variance, noise.root[b], mix[b])
         store(evidence.noise, b * LANES, noise.power[b])
         store(evidence.noise_frames, b * LANES, noise.frames[b])
     evidence.microphones[0] = x.shape[2] * frames.audible[row]
@@ -260,14 +261,14 @@ def admit(window: Window, spectrum: Complexes, audible: bool, evidence: Evidence
         frames.variance[b, 0, 0] = track.variance[b] / power
         track.frame_drift[b, 0] = track.drift_shape[b] * track.drift[0] / power
         _smooth(frames, track, b, newest)
-    _describe(frames, noise, window.reference, newest, evidence)
+    _describe(frames, noise, window.mix, newest, evidence)
 
 
 @inlined
-def _believe(frames: Frames, noise: Noise, model: Model, reference: int, row: int, presence: Floats) -> None:
+def _believe(frames: Frames, noise: Noise, model: Model, mix: RealArray, row: int, presence: Floats) -> None:
     """Set one row's prior from the speech presence, and start q(s) at the reference microphone as V-C does."""
     for b in range(len(frames.x)):
-        share, heard = load(presence, b * LANES), frames.x[b, row, reference]
+        share, heard = load(presence, b * LANES), at_reference(mix[b], frames.x[b, row])
         snr = abs2(heard) / noise.power[b]
         weight = _raised(share, model.presence_exponent) / ((1 + model.mismatch * snr) * (1 + snr * (1 / ABSURD_SNR)))
         expected = share * abs2(heard) + 1e-4 * noise.power[b]
@@ -284,12 +285,12 @@ def infer(window: Window, presence: Floats, iterations: int, evidence: Evidence)
     frames, model = window.frames, window.model
     blocks, rows, microphones = frames.x.shape
     emitted = rows - 1 - window.lag
-    _believe(frames, window.noise, model, window.reference, rows - 1, presence)
+    _believe(frames, window.noise, model, window.mix, rows - 1, presence)
     for b in range(blocks):
         for _ in range(iterations - 1):
             _smooth(frames, window.track, b, 1)
             for row in range(1, rows):
-                channel, heard = frames.channel[b, row], frames.x[b, row, window.reference]
+                channel, heard = frames.channel[b, row], at_reference(window.mix[b], frames.x[b, row])
                 matched, uncertainty = inner(channel, frames.z[b, row]), frames.variance[b, row, 0] * microphones
                 speech, power = infer_speech(matched, energy(channel), uncertainty, frames.precision[b, row])
                 rate = model.speech_shape * frames.expected[b, row]
@@ -298,7 +299,7 @@ def infer(window: Window, presence: Floats, iterations: int, evidence: Evidence)
                 frames.speech[b, row] = (heard + (speech - heard) * model.trust) * frames.weight[b, row]
                 frames.power[b, row] = (abs2(heard) + (power - abs2(heard)) * model.trust) * frames.weight[b, row]
         _smooth(frames, window.track, b, emitted)
-    _describe(frames, window.noise, window.reference, emitted, evidence)
+    _describe(frames, window.noise, window.mix, emitted, evidence)
 
 
 @inlined
@@ -347,7 +348,7 @@ def retire(window: Window, presence: Floats, evidence: Evidence) -> None:
     """
     frames, noise, track, model = window.frames, window.noise, window.track, window.model
     emitted = frames.x.shape[1] - 1 - window.lag
-    _believe(frames, noise, model, window.reference, emitted, presence)
+    _believe(frames, noise, model, window.mix, emitted, presence)
     excess, votes = splat(0), splat(0)
     for b in range(len(frames.x)):
         if frames.audible[emitted]:

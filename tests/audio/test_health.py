@@ -46,6 +46,7 @@ def test_a_faulty_microphone_is_named_left_out_and_taken_back(fault, channel):
     for second in np.split(spoilt(mixture, fault, channel, FAULTY), 11):
         pieces.append(enhancer.process(second))
         statuses.append(enhancer.status())
+    # After one second, nothing tells yet which of two equal channels changed.
     out, blamed = np.concatenate([*pieces, enhancer.flush()]), max(channel, fault == "copy")
     for status in statuses[2:6]:
         assert status.health == [FAULTS[fault] if n == blamed else "ok" for n in range(8)]
@@ -68,6 +69,13 @@ def test_verdicts_do_not_depend_on_the_level_or_the_rate(fault):
 @pytest.mark.parametrize("fault", ["dead", "loud hiss", "equal hiss"])
 def test_one_of_two_microphones_is_told_from_the_other(fault):
     assert conditions_of(spoilt(scene(15)[0][: 5 * RATE, ::4], fault, 0))[-1] == [FAULTS[fault], "ok"]
+
+
+@pytest.mark.parametrize(("copy", "original"), [(0, 1), (1, 0), (2, 6), (6, 2)])
+def test_the_channel_that_changed_is_the_duplicate(copy, original):
+    audio = scene()[0][: 6 * RATE].copy()
+    audio[3 * RATE :, copy] = audio[3 * RATE :, original]
+    assert conditions_of(audio)[-1] == ["duplicate" if n == copy else "ok" for n in range(8)]
 
 
 def test_healthy_microphones_are_never_blamed():

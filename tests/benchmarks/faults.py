@@ -4,42 +4,46 @@ import numpy as np
 
 from streamvem import Enhancer, enhance
 from streamvem.evaluation.metrics import estoi, si_sdr
-from tests.benchmarks.suite import RATE, Suite, arguments
+from tests.benchmarks.suite import RATE, STUDIOS, Suite, arguments
 from tests.harness.faults import FAULTS, spoilt
 
-ONSET, SETTLED = 4 * RATE, 6 * RATE
+GROUPS = [group for group in ("8 diffuse", "8 point", "walking") for _ in range(2)]
+# The faulty channel, the second at which it fails, and whether the geometry is given.
+CASES = {
+    "Another": (3, 4, False),
+    "Reference": (0, 4, False),
+    "From the start, with geometry": (0, 0, True),
+    "Without": (0, 0, False),
+}
 
 
-def enhanced(audio):
-    """The output, the seconds from the fault's onset until a microphone was left out, and the last reference."""
-    enhancer, pieces, seconds = Enhancer(8, RATE), [], np.nan
+def enhanced(audio, onset, geometry):
+    """The output, and the seconds from the fault's onset until a microphone was left out."""
+    enhancer, pieces, seconds = Enhancer(8, RATE, geometry=geometry), [], np.nan
     for at in range(0, len(audio), 1024):
         pieces.append(enhancer.process(audio[at : at + 1024]))
-        if np.isnan(seconds) and at + 1024 > ONSET and len(enhancer.status().in_use) < 8:
-            seconds = (at + 1024 - ONSET) / RATE
-    return np.concatenate([*pieces, enhancer.flush()]), seconds, enhancer.status().reference
+        if np.isnan(seconds) and at + 1024 > onset and len(enhancer.status().in_use) < 8:
+            seconds = (at + 1024 - onset) / RATE
+    return np.concatenate([*pieces, enhancer.flush()]), seconds
 
 
 def main():
     given = arguments(__doc__, [])
     suite = Suite(given.speech, given.noise, 12)
-    scenes = [suite.scene(group, index, 5) for group in ("8 diffuse", "8 point", "walking") for index in (0, 1)]
+    scenes = [suite.scene(group, index % 2, 5) for index, group in enumerate(GROUPS)]
     healthy = [enhance(mixture, RATE) for mixture, _ in scenes]
-    print("| Fault | Left out after | Another: mean | Worst | Reference: mean | Worst | Worst, from the same place |")
-    print("|---" * 7 + "|")
+    print(f"| Fault | Left out after | {' | '.join(CASES)} |\n" + "|---" * (len(CASES) + 2) + "|")
     for fault in FAULTS:
         cells, delays = "", []
-        for channel in (3, 0):
-            changes, same_place = [], []
-            for (mixture, wanted), good in zip(scenes, healthy, strict=True):
-                out, seconds, reference = enhanced(spoilt(mixture, fault, channel, slice(ONSET, None)))
-                there = enhance(mixture, RATE, reference=reference or int(fault == "copy")) if channel == 0 else good
-                faulty, usual, moved = (estoi(wanted[SETTLED:], each[SETTLED:]) for each in (out, good, there))
-                changes.append(faulty - usual)
-                same_place.append(faulty - moved)
+        for channel, second, placed in CASES.values():
+            changes, onset, settled = [], second * RATE, slice((second + 2) * RATE, None)
+            for group, (mixture, wanted), good in zip(GROUPS, scenes, healthy, strict=True):
+                geometry = STUDIOS[group].microphones.tolist() if placed else None
+                out, seconds = enhanced(spoilt(mixture, fault, channel, slice(onset, None)), onset, geometry)
+                changes.append(estoi(wanted[settled], out[settled]) - estoi(wanted[settled], good[settled]))
                 delays.append(seconds)
-            cells += f" {np.mean(changes):+.3f} | {min(changes):+.3f} |"
-        print(f"| {fault} | {np.max(delays):.1f} s |{cells} {min(same_place):+.3f} |", flush=True)
+            cells += f" {np.mean(changes):+.3f} ({min(changes):+.3f}) |"
+        print(f"| {fault} | {np.max(delays):.1f} s |{cells}", flush=True)
     for level_db in (-60, -6):
         gains = [np.float32(10 ** (level_db / 20) / mixture.std()) for mixture, _ in scenes]
         each = zip(scenes, gains, healthy, strict=True)
