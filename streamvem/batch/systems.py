@@ -12,6 +12,7 @@ from streamvem.audio.health import health_throughout
 from streamvem.batch.guide import find_guide
 from streamvem.batch.posterior import Posterior
 from streamvem.batch.spectra import Spectra
+from streamvem.dsp.blas import one_blas_thread
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import LOUDEST
 from streamvem.engine import BLENDS
@@ -72,6 +73,7 @@ def _heard(spectra: Spectra, inference: Inference) -> Floats:
     return spectra.synthesise(inference.cell("beam") * inference.cell("gain"))
 
 
+@one_blas_thread()
 def posterior_of(
     audio: ArrayLike, sample_rate: int, settings: Settings, pulse: Callable[[], None] = lambda: None
 ) -> Posterior:
@@ -115,6 +117,7 @@ def infer(audio: ArrayLike, sample_rate: int, **settings: Any) -> Posterior:
     return posterior_of(_microphones(columns, settings), int(sample_rate), checked)
 
 
+@one_blas_thread()
 def oracle(speech: ArrayLike, noise: ArrayLike, sample_rate: int, moving: bool = False, **settings: Any) -> Posterior:
     """The multichannel Wiener filter (32) on `speech` + `noise`, both (samples, channels), with the true parameters.
 

@@ -11,6 +11,7 @@ from streamvem.doctor.placement import misplacement
 from streamvem.doctor.relations import mismatches, strangers
 from streamvem.doctor.sample import Sample
 from streamvem.doctor.sound import sound_faults
+from streamvem.dsp.blas import one_blas_thread
 from streamvem.dsp.lanes import Floats
 from streamvem.limits import check_format
 from streamvem.samples import made_safe
@@ -21,6 +22,7 @@ LEAST_SECONDS = 1
 _OVERSCALED = 16.0
 
 
+@one_blas_thread()
 def examine(audio: Floats, sample_rate: int, settings: ArraySettings) -> list[Finding]:
     """What is wrong with (samples, channels). It raises ValueError for audio that cannot be judged."""
     check_format(audio.shape[1], sample_rate)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamvem.dsp.blas import one_blas_thread
 from streamvem.dsp.compiled import inlined, kernel
 from streamvem.dsp.lanes import (
     LANES,
@@ -57,6 +58,7 @@ class Scan(NamedTuple):
     votes: RealArray  # (D,)
 
 
+@one_blas_thread()
 def new_scan(layout: Layout, hz: Floats, tuning: Tuning) -> Scan:
     """For bins at `hz`, with no look inside the sector yet."""
     delays = layout.delays @ (layout.axes @ grid_for(layout).towards.T).astype(np.float32)

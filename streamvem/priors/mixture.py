@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamvem.audio.files import PathLike, atomic_file
+from streamvem.dsp.blas import one_blas_thread
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import Framing, stft
 from streamvem.limits import check_format
@@ -72,6 +73,7 @@ class TalkerModel:
         return cls(name, spectra, Voice(narrow, wide, bool(arrays["wideband"]), arrays["pitch"]))
 
 
+@one_blas_thread()
 def enrol(audio: ArrayLike, sample_rate: int, name: str) -> TalkerModel:
     """A model of the one talker in clean speech, from the first 10 minutes of its first channel."""
     name, columns = checked_name(name), as_columns(audio)

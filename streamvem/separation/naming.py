@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamvem.dsp.blas import one_blas_thread
 from streamvem.limits import check_format
 from streamvem.priors.mixture import TalkerModel
 from streamvem.priors.voice import listen, standardised
@@ -14,6 +15,7 @@ _RANGE_DB = 12  # what is quieter in an output is as likely to have leaked from 
 _SILENT = -1e6
 
 
+@one_blas_thread()
 def order_by_talker(separated: ArrayLike, sample_rate: int, models: Sequence[TalkerModel]) -> list[int]:
     """All outputs of (samples, outputs), so ordered that the i-th belongs to `models[i]`. The unnamed ones follow.
 

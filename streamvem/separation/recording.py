@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from streamvem.audio.health import health_throughout
 from streamvem.batch.segments import Segments
+from streamvem.dsp.blas import one_blas_thread
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import LOUDEST
 from streamvem.limits import MAX_TALKERS, check_format
@@ -58,6 +59,7 @@ class _Batch:
         self._last = True
         return self._segments.flush()
 
+    @one_blas_thread()
     def _separate(self, segment: Floats) -> Floats:
         roster, health = self.roster, health_throughout(segment, self._sample_rate)
         roster.use(health.used, stand_in(self._settings, health, health.used))

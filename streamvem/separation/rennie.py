@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
+from streamvem.dsp.blas import one_blas_thread
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.resample import resample
 from streamvem.dsp.stft import istft, stft
@@ -24,6 +25,7 @@ _LEAST_NOISE = 1e-8  # of a talker's power
 _LEAST_DOUBT = 0.02  # likewise
 
 
+@one_blas_thread()
 def separate_with_models(
     audio: ArrayLike,
     sample_rate: int,

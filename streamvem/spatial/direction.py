@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamvem.dsp.blas import one_blas_thread
 from streamvem.spatial.correlation import Correlation, correlate, phases_of
 from streamvem.spatial.geometry import Layout, layout_of
 
@@ -24,6 +25,7 @@ class Location(NamedTuple):
     agreement: float  # up to 1: how much of the channel's phase those delays explain
 
 
+@one_blas_thread()
 def locate(
     channel: NDArray[Any],
     hz: NDArray[Any],

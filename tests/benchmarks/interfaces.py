@@ -1,6 +1,6 @@
 """Every feature through every way in, varying one thing at a time around 10 s of 8 channels at 16 kHz.
 
-OPENBLAS_NUM_THREADS=1 python -m tests.benchmarks.interfaces [--features live batch] [--axes channels rate]
+python -m tests.benchmarks.interfaces [--features live batch] [--axes channels rate]
 """
 
 import argparse

@@ -2,5 +2,5 @@
 
 import os
 
-# The matrices are small, one for each bin. On busy cores, OpenBLAS's threads wait a time slice for each other at each.
+# The library never uses more, and OpenBLAS would start one for each core, which spin for a while.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
