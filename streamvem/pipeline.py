@@ -69,7 +69,7 @@ class Pipeline:
     def drain(self) -> Floats:
         """That output, as if silence followed. The pipeline is spent afterwards."""
         owed = self._owed
-        return self.process(np.zeros((self.latency, self._channels), np.float32))[:owed]
+        return self.process(self.analysis.silence(self.latency))[:owed]
 
     def adopt(self, other: "Pipeline") -> None:
         """Take over what another pipeline has learned and metered."""

@@ -64,7 +64,7 @@ class Separator:
     def flush(self) -> Floats:
         """Return the rest. More audio may follow, and gains from what was learned."""
         owed = self._samples_in - self._samples_out
-        out = self._separate(np.zeros((self._framing.length, self._wiring.microphones), np.float32))[:owed]
+        out = self._separate(self._analysis.silence(self._framing.length))[:owed]
         self._samples_out += owed
         self._start_framing()
         return out

@@ -148,6 +148,10 @@ class Analysis:
         """(channels, count): the samples that `latest` can return, in place, and starting anywhere."""
         return self._input.recent
 
+    def silence(self, samples: int) -> Floats:
+        """(samples, channels) to end the input with. It stays at each channel's offset: a step to zero would thump."""
+        return np.tile(self.ring.mean(axis=1), (samples, 1))
+
     def latest(self, samples: int) -> Floats:
         """The last samples pushed, (samples, channels): a window and `history_hops` hops are kept."""
         end, recent = self._input.taken[0], self._input.recent

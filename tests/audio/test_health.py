@@ -139,6 +139,13 @@ def test_faults_that_all_share_leave_none_out():
         assert (enhancer.status().health, enhancer.status().in_use) == ([condition] * 8, list(range(8)))
 
 
+@pytest.mark.parametrize("run", [enhance, functools.partial(separate, talkers=2, mode="live")])
+def test_an_offset_leaves_no_thump_at_the_end(run):
+    mixture = at_once(2)[0][: 3 * RATE]
+    plain, shifted = (run(mixture + offset, RATE) for offset in (0, [0.3, -0.4, 0.3, 0.4]))
+    assert power_db((shifted - plain)[-RATE // 10 :]) < power_db(plain) - 20
+
+
 def test_direction_and_focus_go_on_without_the_reference():
     enhancer, azimuths = Enhancer(8, RATE, geometry=EIGHT.microphones.tolist(), focus=60), []
     for block in np.split(spoilt(scene(15)[0], "dead", 0), 22):
