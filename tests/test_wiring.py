@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from streamvem import Enhancer, SeparationSettings, Settings, enhance
+from streamvem.evaluation.metrics import si_sdr
 from streamvem.evaluation.studio import Studio, at_snr
 from streamvem.spatial.presets import PRESETS, ArrayName, presets_named_like
 from streamvem.wiring import Wiring
-from tests.harness.audio import si_sdr
 from tests.harness.directions import directions
 from tests.harness.scenes import RATE, noisy_scene, room_noise, rumble, voice
 

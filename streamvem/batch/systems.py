@@ -12,6 +12,7 @@ from streamvem.audio.health import health_throughout
 from streamvem.batch.guide import find_guide
 from streamvem.batch.posterior import Posterior
 from streamvem.batch.spectra import Spectra
+from streamvem.dsp.band import MODELLED_HZ
 from streamvem.dsp.blas import one_blas_thread
 from streamvem.dsp.lanes import Floats
 from streamvem.dsp.stft import LOUDEST
@@ -24,6 +25,7 @@ from streamvem.spatial.geometry import diffuse_coherence
 from streamvem.vem import starts
 from streamvem.vem.inference import Array, Inference
 from streamvem.vem.iteration import Variant
+from streamvem.vem.window import drift_shape
 from streamvem.wiring import Wiring
 
 _GUIDED = Variant(learns_priors=False, head_start=1000.0)
@@ -82,7 +84,7 @@ def posterior_of(
     spectra, reference = Spectra(safe, sample_rate, settings), settings.reference
     if settings.preset == "guided":
         guide = find_guide(safe, sample_rate, settings, pulse)
-        drift = _DRIFT_SCALE * guide.drift * spectra.framing.hop_seconds * (0.25 + spectra.hz * (3 / 8000))
+        drift = _DRIFT_SCALE * guide.drift * spectra.framing.hop_seconds * drift_shape(spectra.hz / MODELLED_HZ)
         expected = spectra.analyse(guide.speech[:, None])[:, :, 0]
         start = starts.guided_start(spectra.x, reference, expected, drift, spectra.audible)
         inference = Inference(spectra.x, start, _GUIDED, reference)

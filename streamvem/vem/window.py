@@ -7,7 +7,7 @@ in units of the noise power, which makes them independent of the input's level.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,7 +99,7 @@ class Track(NamedTuple):
     variance: RealArray  # (blocks,)
     heading: ComplexArray  # (blocks, N) recent mean of its steps, each of length 1
     drift: Floats  # (1,)
-    drift_shape: RealArray  # (blocks,) movement turns high frequencies faster
+    drift_shape: RealArray  # (blocks,)
     frame_drift: RealArray  # (blocks, 1) for this frame, in 1 / power
 
 
@@ -111,6 +111,11 @@ class Window(NamedTuple):
     lag: int
     mix: RealArray  # (blocks, N) the microphones' weights in the reference: 1 for one of them, unless it is rebuilt
     hop_seconds: float
+
+
+def drift_shape(band_share: NDArray[Any]) -> NDArray[Any]:
+    """For frequencies as a share of 8 kHz. Movement turns high ones faster."""
+    return np.asarray(0.25 + 3 * band_share)
 
 
 def new_window(
@@ -153,7 +158,7 @@ def new_window(
         hop_seconds,
     )
     pack(window.mix, np.arange(channels) == reference)
-    pack(window.track.drift_shape, hop_seconds * (0.25 + 3 * np.arange(1, bins + 1) / bins))
+    pack(window.track.drift_shape, hop_seconds * drift_shape(np.arange(1, bins + 1) / bins))
     forget(window)
     return window
 

@@ -8,8 +8,9 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
+from streamvem.evaluation.metrics import si_sdr
 from streamvem_service.client import RemoteEnhancer, RemoteSeparator
-from tests.harness.audio import SAME, si_sdr
+from tests.harness.audio import SAME
 from tests.harness.image import ROOT
 from tests.harness.programs import answers, free_port, program, running
 from tests.harness.scenes import RATE, noisy_scene

@@ -18,8 +18,8 @@ import soundfile
 from websockets.sync.client import connect
 
 from streamvem.dsp.portable import runnable_targets
+from streamvem.evaluation.metrics import si_sdr
 from streamvem_service.client import RemoteEnhancer, RemoteSeparator
-from tests.harness.audio import si_sdr
 from tests.harness.image import ROOT, build
 from tests.harness.kubernetes import render
 from tests.harness.programs import answers, free_port, program, running

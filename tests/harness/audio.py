@@ -7,10 +7,10 @@ from scipy import signal
 SAME = 1e-4
 
 
-def si_sdr(estimate, truth):
-    """Scale-invariant signal-to-distortion ratio in dB."""
-    target = truth * (estimate @ truth) / (truth @ truth)
-    return 10 * np.log10((target @ target) / np.sum((estimate - target) ** 2))
+def assert_same_separation(got, expected):
+    """Kernels round differently when just compiled than when loaded, and separation magnifies that to about -56 dB."""
+    assert got.shape == expected.shape
+    assert (np.linalg.norm(got - expected, axis=0) <= 0.01 * np.linalg.norm(expected, axis=0)).all()
 
 
 def offset_in(whole, part):

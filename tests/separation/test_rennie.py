@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import scipy.signal
 
+from streamvem.evaluation.metrics import si_sdr
 from streamvem.priors.gaussians import Gaussians
 from streamvem.separation import rennie_updates as updates
 from streamvem.separation.rennie import separate_with_models
-from tests.harness.audio import si_sdr
 from tests.harness.scenes import RATE, complex_noise, level_db
 from tests.harness.voices import SPEEDS, model, unheard
 from tests.reference.rennie import Frame

@@ -12,8 +12,9 @@ import psutil
 import pytest
 import soundfile
 
+from streamvem.evaluation.metrics import si_sdr
 from streamvem_service.client import Listener
-from tests.harness.audio import collect, offset_in, si_sdr
+from tests.harness.audio import collect, offset_in
 from tests.harness.server import Server, run_command
 from tests.harness.sockets import receive_until
 from tests.harness.sound_server import what_is_missing

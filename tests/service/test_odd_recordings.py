@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from streamvem import enhance, separate
-from tests.harness.audio import SAME
+from tests.harness.audio import SAME, assert_same_separation
 from tests.harness.server import Server
 from tests.harness.wavs import encoded, noise, odd_files
 from tests.service.test_enhance_folders import tree
@@ -77,7 +77,7 @@ def test_names_that_are_not_numbered_keep_the_order_given(streamvem, microphones
 def test_mono_files_are_separated(streamvem, microphones):
     names, audio = microphones
     assert streamvem("separate", "--merge", *names, "out", "--talkers", "1") is None
-    np.testing.assert_allclose(soundfile.read("out/talker1.wav")[0], separate(audio, 16000, 1)[:, 0], atol=SAME)
+    assert_same_separation(soundfile.read("out/talker1.wav")[0], separate(audio, 16000, 1)[:, 0])
 
 
 @pytest.mark.parametrize(("channels", "rate", "complaint"), [(1, 8000, "is at 8000 Hz"), (2, 16000, "has 2 channels")])

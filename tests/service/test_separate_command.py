@@ -8,7 +8,8 @@ import pytest
 import soundfile
 
 from streamvem import enrol, separate
-from tests.harness.audio import SAME, si_sdr
+from streamvem.evaluation.metrics import si_sdr
+from tests.harness.audio import assert_same_separation
 from tests.harness.scenes import RATE, STUDIO, two_talkers, voice
 from tests.harness.server import COMMAND, COMPILE_TIMEOUT_S, environment
 from tests.harness.waiting import wait_for
@@ -25,7 +26,7 @@ def test_it_counts_the_talkers_and_equals_the_library(streamvem, capsys):
     assert streamvem("separate", "two.wav", "new/out", "--config", "shared.toml") is None
     assert files_under("new/out") == ["talker1.wav", "talker2.wav"]
     got = np.column_stack([soundfile.read(f"new/out/talker{number}.wav")[0] for number in (1, 2)])
-    np.testing.assert_allclose(got, separate(mixture, RATE, "auto"), atol=SAME)
+    assert_same_separation(got, separate(mixture, RATE, "auto"))
     for line, output in zip(capsys.readouterr().out.splitlines(), got.T, strict=True):
         azimuth = int(line.split()[2])
         assert min(abs(azimuth - 30), abs(azimuth - 150)) < 15
@@ -40,7 +41,7 @@ def test_models_name_the_files_and_a_settings_file_places_the_talkers(streamvem)
     assert streamvem("separate", "in.wav", ".", "--model", "z.talker", "--config", "a.toml", "--format", "flac") is None
     expected = separate(soundfile.read("in.wav")[0], RATE, 2, [model], delays=[[0, 0, 0, 0], [0, 1e-4, 2e-4, 1e-4]])
     for name, column in zip(["Zoë B..flac", "talker2.flac"], expected.T, strict=True):
-        np.testing.assert_allclose(soundfile.read(name)[0], column, atol=SAME)
+        assert_same_separation(soundfile.read(name)[0], column)
 
 
 def test_earlier_results_are_kept_or_pointed_out_and_the_input_is_safe(streamvem, capsys):

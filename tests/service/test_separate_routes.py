@@ -8,8 +8,9 @@ import pytest
 import soundfile
 
 from streamvem import Separator, enrol, separate
+from streamvem.evaluation.metrics import si_sdr
 from streamvem_service.client import RemoteSeparator, ServiceError
-from tests.harness.audio import SAME, si_sdr
+from tests.harness.audio import assert_same_separation
 from tests.harness.scenes import RATE, STUDIO, two_talkers, voice
 from tests.harness.server import Server
 from tests.harness.sockets import receive_all, receive_until, send_json
@@ -40,7 +41,7 @@ def opened(reply):
 def test_an_upload_gives_each_talker_a_channel_and_says_where_they_are(server):
     mixture, wanted = two_talkers()
     got, talkers = opened(server.http.post(f"/v1/separate?geometry={GEOMETRY}", content=wav(mixture)))
-    np.testing.assert_allclose(got, separate(mixture, RATE, "auto"), atol=SAME)
+    assert_same_separation(got, separate(mixture, RATE, "auto"))
     order = np.argsort([talker["azimuth_deg"] for talker in talkers])
     np.testing.assert_allclose([talkers[output]["azimuth_deg"] for output in order], [30, 150], atol=15)
     for output, truth in zip(order, wanted, strict=True):
@@ -54,7 +55,7 @@ def test_a_form_brings_models_and_the_services_array_plays_no_part(server):
     assert len(upload) > 2**20  # the limit of other bodies
     reply = server.http.post("/v1/separate?talkers=2", files=[("model", file.getvalue()), ("file", upload)])
     got, talkers = opened(reply)
-    np.testing.assert_allclose(got, separate(soundfile.read(io.BytesIO(upload))[0], RATE, 2, [model]), atol=SAME)
+    assert_same_separation(got, separate(soundfile.read(io.BytesIO(upload))[0], RATE, 2, [model]))
     assert [(talker["name"], talker["azimuth_deg"]) for talker in talkers] == [("李 Zoë", None), ("talker2", None)]
     assert reply.headers["streamvem-talkers"].isascii()
     refused = server.http.post("/v1/separate", files=[("file", upload), ("model", b"no")])
@@ -66,7 +67,7 @@ def test_a_form_brings_models_and_the_services_array_plays_no_part(server):
 def test_flac_keeps_the_order_and_gives_nobody_the_subwoofer(server, talkers):
     audio, delays = two_talkers()[0][RATE : RATE + 4000, :2], [[0, (n - 4) / 20000] for n in range(talkers)]
     reply = server.http.post(f"/v1/separate?format=flac&delays={delays}", content=wav(audio))
-    np.testing.assert_allclose(opened(reply)[0], separate(audio, RATE, talkers, delays=delays), atol=SAME)
+    assert_same_separation(opened(reply)[0], separate(audio, RATE, talkers, delays=delays))
     with av.open(io.BytesIO(reply.content)) as file:
         assert "LFE" not in [channel.name for channel in file.streams.audio[0].layout.channels]
 
@@ -92,7 +93,7 @@ def test_a_stream_equals_the_library(server):
     with RemoteSeparator(4, RATE, 2, server.url) as remote:
         got = np.concatenate(list(remote.separate(np.array_split(mixture, 37))))
     assert (remote.ready["channels"], remote.summary["samples_out"]) == (2, len(mixture))
-    np.testing.assert_allclose(got, np.concatenate([separator.process(mixture), separator.flush()]), atol=SAME)
+    assert_same_separation(got, np.concatenate([separator.process(mixture), separator.flush()]))
     for truth in wanted[:, 2 * RATE :]:
         assert max(si_sdr(output, truth) for output in got[2 * RATE :].T) > si_sdr(mixture[2 * RATE :, 0], truth) + 2
 
