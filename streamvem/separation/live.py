@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamvem.dsp.band import Band, new_band, take
-from streamvem.dsp.compiled import Handle, entry_kernel, handle, kernel
+from streamvem.dsp.compiled import Handle, entry_kernel, handle, inlined, kernel
 from streamvem.dsp.lanes import (
     LANES,
     Complexes,
@@ -47,6 +47,7 @@ _FIRST_SHAPE_FRAMES = 2.0
 _ASSIGNMENTS, _ITERATIONS = 2, 3
 _LOUDNESS_KEPT = 0.7
 _PULL = 0.005  # of each source's channel towards its cluster's shape, each frame
+_MOST_POWER = 2.0  # times the reference's: a failing microphone would come out magnified until it is left out
 _REFINE_EVERY, _REFINE_KEPT = 8, 0.8
 
 
@@ -93,16 +94,23 @@ def _start_sources(clusters: Clusters, sources: Sources) -> None:
                     covariance[i, j] += (shape[i, j] - covariance[i, j]) * _PULL
 
 
+@inlined
+def _power(spectrum: Complexes) -> float:
+    parts, power = spectrum.view(np.float32), np.float32(TINY)
+    for i in range(len(parts)):
+        power += parts[i] * parts[i]
+    return float(power)
+
+
 @kernel
 def _emit(image: Complexes, reference: Complexes, out: Complexes) -> None:
     """Write one talker's frame. Above the band, the reference microphone is lowered as the band's top third was."""
-    modelled, before, after = min(len(image), len(out) - 1), TINY, 0.0
-    for k in range(2 * modelled // 3, modelled):
-        before += reference[k + 1].real ** 2 + reference[k + 1].imag ** 2
-        after += image[k].real ** 2 + image[k].imag ** 2
-    out[0], above = 0, np.float32(min(math.sqrt(after / before), 1))
+    modelled = min(len(image), len(out) - 1)
+    talker, mixture, top = image[:modelled], reference[1 : modelled + 1], 2 * modelled // 3
+    inside = np.float32(min(math.sqrt(_MOST_POWER * _power(mixture) / _power(talker)), 1))
+    out[0], above = 0, np.float32(min(math.sqrt(_power(talker[top:]) / _power(mixture[top:])), 1))
     for k in range(modelled):
-        out[k + 1] = image[k]
+        out[k + 1] = talker[k] * inside
     for k in range(modelled + 1, len(out)):
         out[k] = reference[k] * above
 

@@ -174,6 +174,12 @@ def test_separation_does_without_a_faulty_reference(fault, mode):
     assert gains(*(part[3 * RATE :] for part in (mixture, wanted, out))).min() > 6
 
 
+def test_a_failing_microphone_is_not_magnified_by_live_separation():
+    mixture = at_once(2)[0]
+    out = separate(spoilt(mixture, "loud hiss", 2, slice(3 * RATE, None)), RATE, 2, mode="live")
+    assert abs(out).max() < 1.5 * abs(mixture[:, 0]).max()
+
+
 def test_live_talkers_keep_their_outputs_while_a_microphone_dies_and_returns():
     (mixture, wanted), separator = at_once(2), Separator(4, RATE, 3)
     outs, uses = [], []
