@@ -44,6 +44,12 @@ def test_models_name_the_files_and_a_settings_file_places_the_talkers(streamvem)
         assert_same_separation(soundfile.read(name)[0], column)
 
 
+@pytest.mark.parametrize(("command", "result"), [("separate", "talker1.wav"), ("enhance", "in.wav")])
+def test_a_slash_makes_a_folder_of_a_name_like_a_files(streamvem, command, result):
+    assert streamvem(command, "in.wav", "take.wav/") is None
+    assert result in files_under("take.wav")
+
+
 def test_earlier_results_are_kept_or_pointed_out_and_the_input_is_safe(streamvem, capsys):
     Path("out").mkdir()
     for name in ("talker2.wav", "talker3.wav", "Ada.wav"):

@@ -1,6 +1,5 @@
 """`streamvem enhance`."""
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -20,7 +19,7 @@ from streamvem_service.cli.file_job import (
     file_job,
     opened,
 )
-from streamvem_service.cli.folders import check_is_folder, plan, renamed
+from streamvem_service.cli.folders import checked_folder, is_surely_folder, plan, renamed
 from streamvem_service.cli.inputs import (
     Input,
     Merge,
@@ -76,7 +75,7 @@ def enhance(
 
     if file_format == "raw" and not is_outlet(target):
         raise ValueError("--format raw is for pipes. Give - for OUT, and redirect it if you want a file.")
-    if is_one_recording(sources, merge) and not (shard or target.is_dir() or out.endswith(("/", os.sep))):
+    if is_one_recording(sources, merge) and not (shard or is_surely_folder(out)):
         with file_job(Input.of(sources, raw), target, overwrite, file_format) as job:
             work(job)
         return
@@ -84,5 +83,5 @@ def enhance(
     from streamvem_service.cli.folder_job import run_all
 
     check_named(sources, merge)
-    check_is_folder(target)
-    run_all(plan(sources, target, partial(renamed, file_format=file_format), shard), work_in_folder, jobs, overwrite)
+    planned = plan(sources, checked_folder(out), partial(renamed, file_format=file_format), shard)
+    run_all(planned, work_in_folder, jobs, overwrite)

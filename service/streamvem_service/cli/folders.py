@@ -48,13 +48,20 @@ def recordings_in(sources: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def check_is_folder(out: Path) -> None:
+def is_surely_folder(typed: str) -> bool:
+    return typed.endswith(("/", os.sep)) or Path(typed).is_dir()
+
+
+def checked_folder(typed: str) -> Path:
     """It need not exist yet."""
-    if not out.is_dir() and (out.exists() or out.suffix.lower() in AUDIO_SUFFIXES or out == Path("-")):
+    out = Path(typed)
+    looks_like_file = not is_surely_folder(typed) and (out.suffix.lower() in AUDIO_SUFFIXES or typed == "-")
+    if looks_like_file or (out.exists() and not out.is_dir()):
         raise ValueError(
             f"{out} names a file, but several results need a folder. End the command with one, "
             "or add --merge if the inputs are the microphones of one recording."
         )
+    return out
 
 
 def plan(sources: Sequence[Path], out: Path, rename: Callable[[Path], Path], shard: Shard | None) -> Plan:

@@ -18,7 +18,7 @@ from streamvem_service.cli.file_job import (
     collect_rarely,
     progress_of,
 )
-from streamvem_service.cli.folders import check_is_folder, plan, subfolder_for
+from streamvem_service.cli.folders import checked_folder, plan, subfolder_for
 from streamvem_service.cli.inputs import (
     Input,
     Merge,
@@ -34,7 +34,7 @@ from streamvem_service.cli.shards import ShardOption
 from streamvem_service.options import parse_talkers
 
 Folder = Annotated[
-    Path, typer.Argument(metavar="OUTDIR", help="The folder for the results. Several recordings get a subfolder each.")
+    str, typer.Argument(metavar="OUTDIR", help="The folder for the results. Several recordings get a subfolder each.")
 ]
 Count = Annotated[str, typer.Option(metavar="N|auto", help="How many people speak. `auto` counts them.")]
 Models = Annotated[
@@ -51,7 +51,7 @@ Format = Annotated[
 @model_options
 def separate(
     sources: Sources,
-    out: Folder,
+    outdir: Folder,
     settings: SeparationSettings,
     talkers: Count = "auto",
     models: Models = None,
@@ -68,7 +68,7 @@ def separate(
     """Separate the talkers in a recording, or in folders of them. Each talker gets a mono file."""
     count = parse_talkers(talkers)
     settings.outputs_for(count)
-    check_is_folder(out)
+    out = checked_folder(outdir)
     raw = raw_format(raw_rate, raw_channels, raw_encoding)
     collect_rarely()
 
