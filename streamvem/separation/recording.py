@@ -72,7 +72,7 @@ class _Batch:
             out = self._outputs(audio, votes, roster.heard(votes).tolist())
             if roster.count == known or (self._last and not roster.counting):
                 return out
-            if (echo := echo_among(out[:, : roster.count], self._sample_rate, known)) is None:
+            if (echo := echo_among(out[:, : roster.count], self._sample_rate, audio.shape[1], known)) is None:
                 return out
             roster.dismiss(echo)
 

@@ -110,6 +110,11 @@ def test_a_strong_echo_is_not_counted_as_a_talker():
     assert scores(mixture[:, :1], out)[0, 0] > 15
 
 
+def test_two_talkers_on_a_pair_are_not_taken_for_each_others_echo():
+    mixture, _ = in_room([speech_of(0, 6), speech_of(1, 6)], (60, 130), Studio(row(2, 0.1), t60=0.6))
+    assert separate(mixture, RATE, "auto").shape[1] == 2
+
+
 def test_a_brief_reply_does_not_split_the_main_talker():
     reply = speech_of(1, 12) * (np.arange(12 * RATE) > 10.5 * RATE)
     mixture, wanted = in_room([speech_of(0, 12), reply], (40, 100), Studio(row(2, 0.1), t60=0.25))
