@@ -85,6 +85,11 @@ class Pipeline:
         ours = self.analysis.meters
         ours.power[:], ours.clipped[:], ours.invalid[:] = meters
 
+    @property
+    def _has_reference(self) -> bool:
+        """Whether no other microphone stands in for it."""
+        return self.used[self.settings.reference] == self._whole_settings.reference
+
     def _run(self, spectra: Complexes) -> Complexes:
         return self.engine.run(spectra if len(self.used) == self._channels else spectra.take(self.used, axis=1))
 
@@ -92,9 +97,9 @@ class Pipeline:
         self.used = self.watch.used
         self.settings = narrowed(self._whole_settings, self.watch)
         self.engine = Engine(self._framing, len(self.used), self.settings, self._prior)
-        reference = self.used[self.settings.reference]
-        self._has_reference = reference == self._whole_settings.reference
-        mix = None if self._has_reference else self._rebuilder.mix(self._whole_settings, self.watch.settled, reference)
+        if self._has_reference:
+            return
+        mix = self._rebuilder.mix(self._whole_settings, self.watch.settled, self.used[self.settings.reference])
         if mix is not None:
             self.engine.rebuild_reference(mix[:, self.used])
 

@@ -165,5 +165,4 @@ class Separator:
     def _seat(self) -> None:
         """All start afresh when one does: until then, the others have been learning the newcomer's sound as theirs."""
         if len(self._usable) > 1:  # one microphone goes whole to the first output
-            for output, delays in enumerate(self._roster.all_delays()):
-                self._engine.seat(output, delays)
+            self._engine.seat(self._roster.all_delays())

@@ -178,7 +178,7 @@ class LiveEngine:
         self._hz = np.arange(1, blocks * LANES + 1) * framing.bin_hz
         self._state.clusters.present[1:-1] = 0
         self._handle = handle(self._state)
-        self._seats: dict[int, NDArray[Any]] = {}
+        self._delays: NDArray[Any] = np.zeros((0, microphones))
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -189,16 +189,17 @@ class LiveEngine:
             pack(sums, 0)
         pack(clusters.count, 1e-6)
         clusters.prior[:], recent[:], loudness[:], heard[:] = 1, 0, 0, 0
-        for output, delays in self._seats.items():
-            self.seat(output, delays)
+        self.seat(self._delays)
 
-    def seat(self, output: int, delays: NDArray[Any]) -> None:
-        """Start an output afresh, on a talker with these delays (N,)."""
-        clusters, self._seats[output] = self._state.clusters, delays
-        pack(clusters.shape[:, output], first_shape(delays, self._hz, unpack(clusters.shape[:, -1])))
-        np.asarray(self._state.sources.covariance)[:, output] = np.asarray(clusters.shape)[:, output]
-        pack(clusters.count[:, output], _FIRST_SHAPE_FRAMES)
-        clusters.present[output] = 1
+    def seat(self, delays: NDArray[Any]) -> None:
+        """Start the first outputs afresh, on talkers with these delays (talkers, N)."""
+        clusters, self._delays = self._state.clusters, delays
+        mixture = unpack(clusters.shape[:, -1])
+        for output, row in enumerate(delays):
+            pack(clusters.shape[:, output], first_shape(row, self._hz, mixture))
+            np.asarray(self._state.sources.covariance)[:, output] = np.asarray(clusters.shape)[:, output]
+            pack(clusters.count[:, output], _FIRST_SHAPE_FRAMES)
+            clusters.present[output] = 1
 
     def run(self, spectra: Complexes) -> Complexes:
         """(frames, N, bins) to (talkers, frames, bins)."""
