@@ -26,6 +26,7 @@ from streamvem.training.corpus import Corpus, load_corpora
 from streamvem.training.examples import Example, prior_with, record
 from streamvem.training.loss import WEIGHTS, losses
 from streamvem.training.model import Memory, Network
+from streamvem.training.muon import Muon
 from streamvem.training.scenes import Scene, random_scenes
 
 BATCH = 16  # scenes
@@ -72,7 +73,7 @@ class Trainer:
         named = dict(self.network.named_parameters())
         hidden = [named.pop(name) for name in list(named) if "weight" in name and not re.search("head|activity", name)]
         self._optimisers = [
-            torch.optim.Muon(hidden, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+            Muon(hidden, weight_decay=0.1),
             torch.optim.AdamW(named.values(), betas=(0.9, 0.99), weight_decay=0),
         ]
         self._parts: list[Any] = [self.network, *self._optimisers]
