@@ -1,7 +1,7 @@
 """8-bit dot products on lanes, with the instructions that the processor has for them.
 
 Each of a `Real`'s 16 lanes is taken for its 32 bits: four bytes, or an integer sum. Arrays of these are float32 views.
-Every processor gives the same sums.
+Every processor gives the same sums, if the weights keep within `SHORT_SUM`.
 """
 
 from collections.abc import Callable
@@ -23,8 +23,11 @@ FEATURES = {
     *(llvmlite.binding.get_host_cpu_features().flatten() if _NAMED is None else _NAMED).split(","),
     *_CLASSES.get(numba.config.CPU_NAME, "").split(","),
 }
-# x86's instruction takes one side unsigned, so there the activations are stored with this added.
-OFFSET = 128 if {"+avx512vnni", "+avxvnni"} & FEATURES else 0
+# x86's instructions take one side unsigned, so there the activations are stored with this added.
+OFFSET = 128 if {"+avx512vnni", "+avxvnni", "+avx2"} & FEATURES else 0
+# AVX2 adds products 0, 1, 4 and 5 of each eight in 16 bits, and likewise the rest. So among such four weights, the
+# positive ones may add up to no more than this, and the negative ones too.
+SHORT_SUM = 128
 
 _BYTE, _SHORT, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_WORD, LANES)
@@ -39,18 +42,23 @@ def _bytes(builder: Any, words: Any) -> Any:
     return builder.bitcast(words, ir.VectorType(_BYTE, 4 * words.type.count))
 
 
+def _twice(multiply: Callable[..., Any]) -> Callable[..., Any]:
+    """From one that takes four bytes of weights and of x, one that takes eight."""
+    return lambda builder, sums, *operands: multiply(builder, multiply(builder, sums, *operands[:2]), *operands[2:])
+
+
+@_twice
 def _vnni(builder: Any, sums: Any, weights: Any, x: Any) -> Any:
     return _call(builder, f"x86.avx512.vpdpbusd.{32 * sums.type.count}", sums.type, sums, x, weights)
 
 
-def _avx2(builder: Any, sums: Any, weights: Any, x: Any) -> Any:
-    """The sign of x moves to the weights, so that no pair of products can saturate 16 bits."""
-    x, shorts = _bytes(builder, x), ir.VectorType(_SHORT, 16)
-    sizes, signed = (_call(builder, "x86.avx2.psign.b", x.type, each, x) for each in (x, _bytes(builder, weights)))
-    pairs = _call(builder, "x86.avx2.pmadd.ub.sw", shorts, sizes, signed)
-    return builder.add(sums, _call(builder, "x86.avx2.pmadd.wd", sums.type, pairs, shorts([1] * 16)))
+def _avx2(builder: Any, sums: Any, *operands: Any) -> Any:
+    shorts, (weights, x, next_weights, next_x) = ir.VectorType(_SHORT, 16), (_bytes(builder, each) for each in operands)
+    pairs = (_call(builder, "x86.avx2.pmadd.ub.sw", shorts, *each) for each in ((x, weights), (next_x, next_weights)))
+    return builder.add(sums, _call(builder, "x86.avx2.pmadd.wd", sums.type, builder.add(*pairs), shorts([1] * 16)))
 
 
+@_twice
 def _sdot(builder: Any, sums: Any, weights: Any, x: Any) -> Any:
     return _call(
         builder, "aarch64.neon.sdot.v4i32.v16i8", sums.type, sums, _bytes(builder, weights), _bytes(builder, x)
@@ -66,12 +74,14 @@ def _pairs_of_products(builder: Any, weights: Any, x: Any) -> Any:
     return _added_in_pairs(builder, builder.mul(*shorts))
 
 
+@_twice
 def _neon(builder: Any, sums: Any, weights: Any, x: Any) -> Any:
     """`_widening` with its last step named, so that it is one instruction, sadalp."""
     pairs = _pairs_of_products(builder, weights, x)
     return builder.add(sums, _call(builder, "aarch64.neon.saddlp.v4i32.v8i16", sums.type, pairs))
 
 
+@_twice
 def _widening(builder: Any, sums: Any, weights: Any, x: Any) -> Any:
     """Plain IR, for any processor."""
     pairs = builder.sext(_pairs_of_products(builder, weights, x), ir.VectorType(_WORD, 8))
@@ -107,7 +117,8 @@ def _dot(builder: Any, *vectors: Any) -> list[Any]:
     return [builder.bitcast(parts[0], _FLOATS)]
 
 
-dot = primitive(REAL, _dot)  # `dot(sums, weights, x)`: each sum gains its four weights times the four bytes of x
+# `dot(sums, weights, x, next_weights, next_x)`: each sum gains its eight weights times the eight bytes of the two x.
+dot = primitive(REAL, _dot)
 to_real = primitive(REAL, lambda builder, sums: [builder.sitofp(builder.bitcast(sums, _WORDS), _FLOATS)])
 
 

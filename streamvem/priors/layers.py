@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from streamvem.jit.compiled import inlined, kernel, never_inline
-from streamvem.jit.int8 import FEATURES, OFFSET, dot, store_bytes, to_real
+from streamvem.jit.int8 import FEATURES, OFFSET, SHORT_SUM, dot, store_bytes, to_real
 from streamvem.jit.lanes import (
     LANES,
     Array,
@@ -49,8 +49,9 @@ def with_bias(layer: Linear, change: Array) -> Linear:
 
 
 def quantised(weight: Array, bias: Array) -> Linear:
-    """For weight (inputs, outputs)."""
-    scale = abs(weight).max(axis=0).astype(np.float32) / 127 + np.float32(1e-20)
+    """For weight (inputs, outputs), with inputs a multiple of 8."""
+    eights = np.stack([weight, -weight], dtype=np.float32).clip(0).reshape(-1, 2, 2, 2, len(bias))
+    scale = eights.sum(axis=(1, 3)).max(axis=(0, 1)) / (SHORT_SUM - 2) + np.float32(1e-20)  # rounding may add 2
     integers = np.rint(weight / scale).astype(np.int8)
     fours = np.ascontiguousarray(integers.reshape(-1, 4, len(bias)).swapaxes(1, 2)).view(np.int32)[..., 0]
     start = integers.sum(axis=0, dtype=np.int32) * -OFFSET
@@ -79,12 +80,14 @@ def _tile(
     a0 = a1 = a2 = a3 = load(layer[_START], column)
     b0 = b1 = b2 = b3 = load(layer[_START], far)
     x1, x2, x3 = x[stride:], x[2 * stride :], x[3 * stride :]
-    for i in range(len(weight)):
-        near_weights, far_weights = load(weight, i * outputs + column), load(weight, i * outputs + far)
-        a0, b0 = dot(a0, near_weights, x[i]), dot(b0, far_weights, x[i])
-        a1, b1 = dot(a1, near_weights, x1[i]), dot(b1, far_weights, x1[i])
-        a2, b2 = dot(a2, near_weights, x2[i]), dot(b2, far_weights, x2[i])
-        a3, b3 = dot(a3, near_weights, x3[i]), dot(b3, far_weights, x3[i])
+    for i in range(0, len(weight), 2):
+        j = np.uint64(i + 1)
+        v, next_v = load(weight, i * outputs + column), load(weight, (i + 1) * outputs + column)
+        w, next_w = load(weight, i * outputs + far), load(weight, (i + 1) * outputs + far)
+        a0, b0 = dot(a0, v, x[i], next_v, x[j]), dot(b0, w, x[i], next_w, x[j])
+        a1, b1 = dot(a1, v, x1[i], next_v, x1[j]), dot(b1, w, x1[i], next_w, x1[j])
+        a2, b2 = dot(a2, v, x2[i], next_v, x2[j]), dot(b2, w, x2[i], next_w, x2[j])
+        a3, b3 = dot(a3, v, x3[i], next_v, x3[j]), dot(b3, w, x3[i], next_w, x3[j])
     near_scale, far_scale = load(layer[_SCALE], column) * step, load(layer[_SCALE], far) * step
     near_bias, far_bias = load(layer[_BIAS], column), load(layer[_BIAS], far)
     for a, b in ((a0, b0), (a1, b1), (a2, b2), (a3, b3)):
@@ -118,8 +121,8 @@ def vector_product(x: Floats, layer: Linear, out: Floats, scratch: Floats) -> No
         x0, x1, x2, x3 = splat(scratch[i]), splat(scratch[i + 1]), splat(scratch[i + 2]), splat(scratch[i + 3])
         for column in range(0, outputs, LANES):
             at = i * outputs + column
-            half = dot(dot(load(out, column), load(weight, at), x0), load(weight, at + outputs), x1)
-            store(out, column, dot(dot(half, load(weight, at + 2 * outputs), x2), load(weight, at + 3 * outputs), x3))
+            half = dot(load(out, column), load(weight, at), x0, load(weight, at + outputs), x1)
+            store(out, column, dot(half, load(weight, at + 2 * outputs), x2, load(weight, at + 3 * outputs), x3))
     for column in range(0, outputs, LANES):
         store(out, column, to_real(load(out, column)) * load(layer[_SCALE], column) * step + load(layer[_BIAS], column))
 
