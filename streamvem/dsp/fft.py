@@ -1,38 +1,25 @@
-"""Real FFTs along the last axis, whose rounding does not depend on how many rows are transformed together.
+"""Real FFTs inside kernels, by Rocket-FFT. SciPy has the same transforms, but takes longer to call than they to run.
 
-SciPy takes up to four rows at a time in vectors, and the rest alone. On Arm the two ways round differently, so the last
-bit would depend on the caller's blocks, and the network's 8-bit rounding would magnify it.
+Rows are transformed several at a time in vectors, and the rest alone, and the two ways may round differently. So
+callers take one frame at a time. Else the last bit would depend on their blocks, and 8-bit rounding would magnify it.
 """
 
-import math
-import platform
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-import scipy.fft
-from numpy.typing import NDArray
+import rocket_fft
 
-type Transform = Callable[..., NDArray[Any]]
+from streamvem.jit.compiled import inlined
+from streamvem.jit.lanes import Complexes, Floats
 
-_VECTOR_ROWS = 4
-
-
-def in_whole_vectors(transform: Transform) -> Transform:
-    """The same transform, with rows of zeros added so that none is left over."""
-
-    def padded(values: NDArray[Any], length: int | None = None) -> NDArray[Any]:
-        rows = math.prod(values.shape[:-1])
-        if not rows % _VECTOR_ROWS:
-            return transform(values, length)
-        whole = np.zeros((rows + -rows % _VECTOR_ROWS, values.shape[-1]), values.dtype)
-        whole[:rows] = values.reshape(rows, -1)
-        return transform(whole, length)[:rows].reshape(*values.shape[:-1], -1)
-
-    return padded
+_ALONG_ROWS = np.array([1])
 
 
-rfft: Transform = scipy.fft.rfft
-irfft: Transform = scipy.fft.irfft
-if platform.machine() not in ("x86_64", "AMD64"):  # where both ways round alike
-    rfft, irfft = in_whole_vectors(rfft), in_whole_vectors(irfft)
+@inlined
+def rfft(rows: Floats, out: Complexes) -> None:
+    """out[n, k] = sum of rows[n, t] exp(-2 pi i k t / T), for rows (N, T) and out (N, T // 2 + 1)."""
+    rocket_fft.r2c(rows, out, _ALONG_ROWS, True, 1.0, 1)
+
+
+@inlined
+def irfft(spectra: Complexes, out: Floats) -> None:
+    """The inverse of `rfft`."""
+    rocket_fft.c2r(spectra, out, _ALONG_ROWS, False, 1 / out.shape[1], 1)

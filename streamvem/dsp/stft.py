@@ -13,8 +13,6 @@ from streamvem.jit.compiled import kernel
 from streamvem.jit.handle import Handle
 from streamvem.jit.lanes import Complexes, Floats, aligned_zeros
 
-_BATCH_FRAMES = 16  # transformed at once: enough to hide Python's cost, few enough to stay in cache
-
 
 @dataclass(frozen=True)
 class Framing:
@@ -62,23 +60,25 @@ class Framing:
 
 
 @kernel
-def _cut_frames(samples: Floats, end: int, hop: int, window: Floats, frames: Floats) -> None:
-    """frames[j] (channels, length) = window times the samples (channels, count) that end at `end` + j hop."""
-    for j in range(len(frames)):
+def _analyse(samples: Floats, end: int, hop: int, window: Floats, frames: Floats, out: Complexes) -> None:
+    """out[j] = FFT(window times the samples (channels, count) that end at `end` + j hop). `frames` is scratch."""
+    for j in range(len(out)):
         start = end + j * hop - len(window)
         missing = min(max(-start, 0), len(window))
         for n in range(len(samples)):
-            frames[j, n, :missing] = 0
-            frame, heard, weights = frames[j, n, missing:], samples[n, start + missing :], window[missing:]
+            frames[n, :missing] = 0
+            frame, heard, weights = frames[n, missing:], samples[n, start + missing :], window[missing:]
             for i in range(len(frame)):
                 frame[i] = heard[i] * weights[i]
+        rfft(frames, out[j])
 
 
 def analyse(samples: Floats, framing: Framing, end: int, count: int) -> Complexes:
     """(count, channels, bins) from samples (channels, ...), which zeros precede. The first frame ends at `end`."""
-    frames = np.empty((count, len(samples), framing.length), np.float32)
-    _cut_frames(samples, end, framing.hop, framing.window, frames)
-    return rfft(frames)
+    channels, window = len(samples), framing.window
+    out = np.empty((count, channels, len(window) // 2 + 1), np.complex64)
+    _analyse(samples, end, framing.hop, window, np.empty((channels, len(window)), np.float32), out)
+    return out
 
 
 class Overlap(NamedTuple):
@@ -87,15 +87,17 @@ class Overlap(NamedTuple):
     hop: int
     power: Floats  # (channels,) a level meter
     meter_rate: float
+    frames: Floats  # (channels, length) scratch
 
 
 @kernel
-def _overlap_add(sink: Handle[Overlap], frames: Floats, out: Floats) -> None:
-    """Window and add frames (count, channels, length). out (channels, count hop) takes what no later frame touches."""
-    partials, window, hop, power, meter_rate = sink.state
-    for j in range(len(frames)):
+def _overlap_add(sink: Handle[Overlap], spectra: Complexes, out: Floats) -> None:
+    """Invert, window and add spectra (count, channels, bins). out (channels, count hop) takes what is complete."""
+    partials, window, hop, power, meter_rate, frames = sink.state
+    for j in range(len(spectra)):
+        irfft(spectra[j], frames)
         for n in range(len(out)):
-            frame, partial, ready, energy = frames[j, n], partials[n], out[n, j * hop :], np.float32(0)
+            frame, partial, ready, energy = frames[n], partials[n], out[n, j * hop :], np.float32(0)
             for i in range(hop):
                 ready[i] = partial[i] + frame[i] * window[i]
                 energy += ready[i] * ready[i]
@@ -110,16 +112,15 @@ class Synthesis:
     """Weighted overlap-add: spectra in, samples out, one window less one hop late."""
 
     def __init__(self, framing: Framing, channels: int) -> None:
-        self._odd_length = framing.length if framing.length % 2 else None  # naming a length slows the call
         window = framing.window * np.float32(framing.hop)
-        partial, power = aligned_zeros((channels, framing.length)), np.zeros(channels, np.float32)
-        self.state = Overlap(partial, window, framing.hop, power, framing.hop_seconds / METER_SECONDS)
+        (partial, frames), power = aligned_zeros((2, channels, framing.length)), np.zeros(channels, np.float32)
+        self.state = Overlap(partial, window, framing.hop, power, framing.hop_seconds / METER_SECONDS, frames)
         self._handle = Handle(self.state)
 
     def push(self, spectra: Complexes) -> Floats:
         """(frames, channels, bins) to (frames hop, channels)."""
         out = np.empty((spectra.shape[1], len(spectra) * self.state.hop), np.float32)
-        _overlap_add(self._handle, irfft(spectra, self._odd_length), out)
+        _overlap_add(self._handle, np.ascontiguousarray(spectra), out)
         return out.T
 
 
@@ -128,10 +129,7 @@ def stft(audio: Floats, framing: Framing) -> Complexes:
     count = -(-len(audio) // framing.hop) + framing.overlap - 1
     samples = np.zeros((audio.shape[1], count * framing.hop), np.float32)
     samples[:, : len(audio)] = made_safe(audio, LOUDEST).T
-    firsts = range(0, count, _BATCH_FRAMES)
-    return np.concatenate(
-        [analyse(samples, framing, (j + 1) * framing.hop, min(count - j, _BATCH_FRAMES)) for j in firsts]
-    )
+    return analyse(samples, framing, framing.hop, count)
 
 
 def istft(spectra: Complexes, framing: Framing, samples: int) -> Floats:

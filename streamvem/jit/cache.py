@@ -19,6 +19,7 @@ from typing import Any
 
 import numba
 import platformdirs
+import rocket_fft
 from numba.core import caching, compiler, serialize
 
 _PACKAGE = __name__.partition(".")[0]
@@ -99,7 +100,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
     def _entry(self, signature: Any, codegen: Any) -> Path:
         function, arguments = self._function, getattr(signature, "args", signature)
         modules = {function.__module__, *(module for kind in arguments for module in _modules_defining(kind))}
-        versions = sys.implementation.cache_tag, numba.__version__, codegen.magic_tuple()
+        versions = sys.implementation.cache_tag, numba.__version__, rocket_fft.__version__, codegen.magic_tuple()
         described = repr((function.__module__, function.__qualname__, str(signature), versions)).encode()
         key = hashlib.sha256(b"\0".join([described, *_sources(modules)])).hexdigest()[:24]
         return self._folder / f"{function.__name__}-{key}.kernel"

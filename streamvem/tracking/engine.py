@@ -3,14 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
 from streamvem.dsp.blas import one_blas_thread
 from streamvem.dsp.stft import Framing
 from streamvem.jit.compiled import kernel
 from streamvem.jit.handle import Handle
-from streamvem.jit.lanes import Complexes, Floats
+from streamvem.jit.lanes import Complexes
 from streamvem.spatial.geometry import Layout
 from streamvem.tracking.fits import Fits, explain, fit_track, measure_track, new_fits
 from streamvem.tracking.frame import Frame, new_frame, take_frame
@@ -30,7 +29,6 @@ from streamvem.tracking.tracks import (
 from streamvem.tracking.tuning import TUNING, Tuning
 from streamvem.tracking.voice import Network, Voices, hear_voice, new_voices, shipped_network
 
-_NO_CORRELATIONS = np.zeros((0, 0), np.float32)
 _SEARCH_EVERY = 2  # frames, at most
 
 
@@ -59,26 +57,19 @@ def _begin_search(
 
 
 @kernel
-def _run(engine: Handle[State], spectra: Complexes, first: int, correlations: Floats) -> int:
-    """Take spectra (frames, N or N + 2, all bins) from `first` on. Returns -1 at their end.
-
-    A search needs an inverse FFT, so it stops at such a frame and returns its index. It goes on there once it is given
-    the correlations.
-    """
+def _run(engine: Handle[State], spectra: Complexes) -> None:
+    """Take spectra (frames, N or N + 2, all bins)."""
     frame, tracks, fits, search, voices, searched, tuning = engine.state
-    for j in range(first, len(spectra)):
-        if j == first and len(correlations):
+    for j in range(len(spectra)):
+        take_frame(frame, tuning, spectra[j])
+        for slot in range(SLOTS):
+            if tracks.records[slot].state != FREE:
+                fit_track(fits, frame, tracks, tuning, slot)
+        if _begin_search(frame, tracks, fits, search, searched, tuning):
             slot = free_slot(tracks)
-            find_delays(search, correlations, tracks.delays[slot])
+            find_delays(search, tracks.delays[slot])
             begin_trial(tracks, tuning, slot)
             fit_track(fits, frame, tracks, tuning, slot)
-        else:
-            take_frame(frame, tuning, spectra[j])
-            for slot in range(SLOTS):
-                if tracks.records[slot].state != FREE:
-                    fit_track(fits, frame, tracks, tuning, slot)
-            if _begin_search(frame, tracks, fits, search, searched, tuning):
-                return j
         for slot in range(SLOTS):
             if tracks.records[slot].state != FREE:
                 measure_track(fits, frame, tracks, tuning, slot)
@@ -93,7 +84,6 @@ def _run(engine: Handle[State], spectra: Complexes, first: int, correlations: Fl
         for slot in range(SLOTS):
             age(tracks, tuning, slot)
         tracks.clock[0] += 1
-    return -1
 
 
 @kernel
@@ -128,9 +118,7 @@ class TrackingEngine:
 
     def run(self, spectra: Complexes) -> None:
         """(frames, N, bins). Two more channels are an estimated echo and its playback."""
-        stopped = _run(self._handle, spectra, 0, _NO_CORRELATIONS)
-        while stopped >= 0:
-            stopped = _run(self._handle, spectra, stopped, scipy.fft.irfft(self.state.search.cross))
+        _run(self._handle, spectra)
 
     def has_news(self) -> bool:
         """Whether a talker has come, gone, moved a little, spoken or fallen silent since it last said so."""

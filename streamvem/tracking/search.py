@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamvem.dsp.fft import irfft
 from streamvem.jit.compiled import inlined, kernel
 from streamvem.jit.lanes import LANES, Complexes, Floats, RealArray, abs2, conj, largest, load, maximum, sqrt, store
 from streamvem.spatial.geometry import Layout
@@ -16,6 +17,7 @@ _PLANE_ENOUGH = 0.6  # of the microphones' own peaks: under that, the talker is 
 
 class Search(NamedTuple):
     cross: Complexes  # (N - 1, lags / 2 + 1) the cross-spectra with microphone 0
+    correlations: Floats  # (N - 1, lags) their inverse transforms
     grid: Floats  # (count, N - 1) the lags of plane waves
     lags_per_second: float
 
@@ -24,7 +26,8 @@ def new_search(microphones: int, layout: Layout | None, bin_hz: float) -> Search
     delays = layout.grid_delays.T if layout else np.zeros((0, microphones))
     grid = (delays[:, 1:] - delays[:, :1]) * _LAGS * bin_hz % _LAGS
     cross = np.zeros((microphones - 1, _LAGS // 2 + 1), np.complex64)
-    return Search(cross, np.ascontiguousarray(grid, np.float32), _LAGS * bin_hz)
+    correlations = np.zeros((microphones - 1, _LAGS), np.float32)
+    return Search(cross, correlations, np.ascontiguousarray(grid, np.float32), _LAGS * bin_hz)
 
 
 @kernel
@@ -50,8 +53,10 @@ def _peak(row: Floats) -> tuple[float, float]:
 
 
 @kernel
-def find_delays(search: Search, correlations: Floats, delays: NDArray[np.float64]) -> None:
-    """Fill delays (N,) with seconds after their mean, from the inverse transforms of the cross-spectra."""
+def find_delays(search: Search, delays: NDArray[np.float64]) -> None:
+    """Fill delays (N,) with seconds after their mean, from the cross-spectra."""
+    correlations = search.correlations
+    irfft(search.cross, correlations)
     best = delays[0] = 0.0
     for n in range(len(correlations)):
         delays[n + 1], height = _peak(correlations[n])

@@ -1,26 +1,22 @@
 import numpy as np
 import pytest
-import scipy.fft
 
-from streamvem.dsp.fft import in_whole_vectors, irfft, rfft
+from streamvem.dsp.fft import irfft, rfft
+from streamvem.jit.compiled import kernel
+
+
+@kernel
+def there_and_back(rows, spectra, restored):
+    rfft(rows, spectra)
+    irfft(spectra, restored)
 
 
 @pytest.mark.parametrize("length", [512, 441])
-def test_a_row_rounds_alike_in_any_company(length):
-    frames = np.random.default_rng(0).standard_normal((12, length), np.float32)
-    spectra = rfft(frames)
-    for count in range(1, 12):
-        np.testing.assert_array_equal(rfft(frames[:count]), spectra[:count])
-        np.testing.assert_array_equal(irfft(spectra[:count], length), irfft(spectra, length)[:count])
-
-
-@pytest.mark.parametrize("rows", [(0, 3), (1, 1), (3, 2), (2, 4)])
-def test_padding_leaves_no_row_over_and_does_not_show(rows):
-    def inverse(spectra, length):
-        assert spectra[..., 0].size % 4 == 0
-        return scipy.fft.irfft(spectra, length)
-
-    frames = np.random.default_rng(0).standard_normal((*rows, 45), np.float32)
-    restored = in_whole_vectors(inverse)(in_whole_vectors(scipy.fft.rfft)(frames), 45)
-    assert (restored.shape, restored.dtype, restored.flags.c_contiguous) == (frames.shape, np.float32, True)
-    np.testing.assert_allclose(restored, frames, atol=1e-5)
+@pytest.mark.parametrize("count", [1, 13])
+def test_it_is_the_discrete_fourier_transform_and_its_inverse(count, length):
+    rows = np.random.default_rng(0).standard_normal((count, length), np.float32)
+    spectra, restored = np.empty((count, length // 2 + 1), np.complex64), np.empty_like(rows)
+    there_and_back(rows, spectra, restored)
+    turns = np.outer(range(length), range(length // 2 + 1)) / length
+    np.testing.assert_allclose(spectra, rows @ np.exp(-2j * np.pi * turns), atol=1e-4)
+    np.testing.assert_allclose(restored, rows, atol=1e-5)

@@ -1,4 +1,4 @@
-"""One hop of echo cancellation by overlap-save, in three kernels with a forward and an inverse FFT between them.
+"""One hop of echo cancellation by overlap-save, with one forward and one inverse FFT.
 
 Everything that a hop transforms rides in those two calls. So the filter learns from a hop's error, and loses the
 taps that wrap around, at the start of the next.
@@ -11,6 +11,7 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
+from streamvem.dsp.fft import irfft, rfft
 from streamvem.dsp.stft import Framing
 from streamvem.frontend.echo import kalman, playback
 from streamvem.frontend.echo.alignment import ALIGNMENT, AUDIBLE, Alignment, align, follow, searching
@@ -45,6 +46,8 @@ class State(NamedTuple):
     line: Floats  # scratch
     counts: NDArray[np.int64]  # the reference microphone, whether an error waits to be learned from, and hops so far
     rate: float
+    spectra: Complexes  # the transform of `forward`
+    waves: Floats  # and of `inverse`
 
 
 @inlined
@@ -56,7 +59,7 @@ def _partition(hops: int) -> int:
 @kernel
 def _frame(canceller: Handle[State], heard: Floats, at: int, start: int, count: int) -> None:
     """Fill the rows for `count` samples of the hop from `start`, which is column `at` of `heard` (N, ...)."""
-    alignments, _, correlator, ring, table, window, forward, _, line, counts, _ = canceller.state
+    alignments, _, correlator, ring, table, window, forward, _, line, counts, _, _, _ = canceller.state
     state, hop, first = alignments[0], correlator.hop, len(forward) - 2 - len(ring)
     for c in range(len(ring)):
         playback.read(ring[c], table, start - state.delay, 1 - state.drift, count, line)
@@ -74,9 +77,9 @@ def _frame(canceller: Handle[State], heard: Floats, at: int, start: int, count: 
 
 
 @kernel
-def _filter(canceller: Handle[State], spectra: Complexes, whole: bool) -> None:
+def _filter(canceller: Handle[State], whole: bool) -> None:
     """From the transform of `forward`, fill `inverse`."""
-    alignments, paths, correlator, ring, _, _, forward, inverse, _, counts, rate = canceller.state
+    alignments, paths, correlator, ring, _, _, forward, inverse, _, counts, rate, spectra, _ = canceller.state
     state, filters, hops, reference = alignments[0], len(paths.errors), counts[_HOPS], counts[_REFERENCE]
     if counts[_UNLEARNED] and not state.moved:
         kalman.constrain_partition(paths, _partition(hops - 1), spectra[filters + 1 :])
@@ -104,12 +107,12 @@ def _filter(canceller: Handle[State], spectra: Complexes, whole: bool) -> None:
 
 
 @kernel
-def _subtract(canceller: Handle[State], waves: Floats, heard: Floats, at: int, done: int, out: Floats) -> None:
+def _subtract(canceller: Handle[State], heard: Floats, at: int, done: int, out: Floats) -> None:
     """From the transform of `inverse`, fill out (count, N + 2) with the hop's samples from `done` on.
 
     Its columns are the microphones without their echo, the reference's echo, and the playback as the filter read it.
     """
-    alignments, paths, correlator, ring, _, _, forward, _, _, counts, rate = canceller.state
+    alignments, paths, correlator, ring, _, _, forward, _, _, counts, rate, _, waves = canceller.state
     state, hop, reference, microphones = alignments[0], correlator.hop, counts[_REFERENCE], len(paths.shares)
     gain, first, count = np.float32(state.gain * state.found), len(forward) - 2 - len(ring), done + len(out)
     for n in range(microphones + 1):
@@ -147,12 +150,23 @@ def _subtract(canceller: Handle[State], waves: Floats, heard: Floats, at: int, d
     align(state, correlator, paths, waves[-CANDIDATES:], power, rate)
 
 
+@kernel
+def _run(canceller: Handle[State], heard: Floats, at: int, start: int, done: int, out: Floats) -> None:
+    state, count = canceller.state, done + len(out)
+    _frame(canceller, heard, at, start, count)
+    rfft(state.forward, state.spectra)
+    _filter(canceller, count == state.correlator.hop)
+    irfft(state.inverse, state.waves)
+    _subtract(canceller, heard, at, done, out)
+
+
 class Canceller:
     """The state and the steps of one stream's echo cancellation."""
 
     def __init__(self, microphones: int, channels: int, sample_rate: int) -> None:
         framing, filters = Framing.standard(sample_rate), microphones + 1
         self.hop = framing.hop
+        forward, inverse = filters + 1 + channels * (filters + 1) + 2, filters + channels * filters + CANDIDATES
         self._state = State(
             alignment=np.zeros(1, ALIGNMENT),
             paths=kalman.new_paths(microphones, channels, self.hop),
@@ -160,11 +174,13 @@ class Canceller:
             ring=playback.new_ring(channels, round(RING_SECONDS * sample_rate)),
             table=playback.sinc_table(),
             window=framing.window,
-            forward=np.zeros((filters + 1 + channels * (filters + 1) + 2, framing.length), np.float32),
-            inverse=np.zeros((filters + channels * filters + CANDIDATES, framing.bins), np.complex64),
+            forward=np.zeros((forward, framing.length), np.float32),
+            inverse=np.zeros((inverse, framing.bins), np.complex64),
             line=np.zeros(framing.length + LANES, np.float32),
             counts=np.zeros(3, np.int64),
             rate=float(sample_rate),
+            spectra=np.zeros((forward, framing.bins), np.complex64),
+            waves=np.zeros((inverse, framing.length), np.float32),
         )
         self.ring, self.alignment, self._handle = self._state.ring, self._state.alignment[0], Handle(self._state)
 
@@ -189,12 +205,10 @@ class Canceller:
     def run(self, heard: Floats, first: int, start: int, out: Floats) -> None:
         """Fill out (count, N + 2) from sample `start` on, within one hop. `heard` (N, ...) begins at sample `first`."""
         done = start % self.hop
-        begun, count = start - done, done + len(out)
+        begun = start - done
         if self.alignment["moved"]:
             self._read_past_again(begun, heard[self._state.counts[_REFERENCE], : begun - first])
-        _frame(self._handle, heard, begun - first, begun, count)
-        _filter(self._handle, scipy.fft.rfft(self._state.forward), count == self.hop)
-        _subtract(self._handle, scipy.fft.irfft(self._state.inverse), heard, begun - first, done, out)
+        _run(self._handle, heard, begun - first, begun, done, out)
 
     def _read_past_again(self, start: int, microphone: Floats) -> None:
         """Also guesses the energy of new paths, as if the microphone's latest samples were all echo."""
