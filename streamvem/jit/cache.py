@@ -4,13 +4,13 @@ Numba's own cache notices edits to a kernel's file alone, and fails for good on 
 checksummed file, named for everything that its machine code was made from.
 """
 
-import ast
 import contextlib
 import functools
 import hashlib
 import importlib.util
 import os
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Callable, Iterator
@@ -24,6 +24,7 @@ from numba.core import caching, compiler, serialize
 
 _PACKAGE = __name__.partition(".")[0]
 _CHECKSUM_BYTES = 32
+_IMPORT = re.compile(r"^(?:from (\S+) )?import (\([^)]*|.*)", re.MULTILINE)  # parsing each file would slow every start
 
 
 @functools.cache
@@ -32,12 +33,9 @@ def _imports_and_source(module: str) -> tuple[set[str], bytes]:
     loaded = sys.modules[module]
     source = Path(loaded.__file__).read_bytes() if getattr(loaded, "__file__", None) else b""  # type: ignore[arg-type]
     names = set()
-    for statement in ast.parse(source).body:
-        if isinstance(statement, ast.Import):
-            names |= {alias.name for alias in statement.names}
-        elif isinstance(statement, ast.ImportFrom):
-            base = importlib.util.resolve_name("." * statement.level + (statement.module or ""), loaded.__package__)
-            names |= {base, *(f"{base}.{alias.name}" for alias in statement.names)}
+    for origin, members in _IMPORT.findall(source.decode()):
+        base = importlib.util.resolve_name(origin, loaded.__package__) if origin else ""
+        names |= {base, *(f"{base}.{name}".lstrip(".") for name in re.findall(r"[\w.]+", members))}
     return {name for name in names if name.partition(".")[0] == _PACKAGE and name in sys.modules}, source
 
 
@@ -75,7 +73,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return self._folder if os.access(self._folder, os.W_OK) else None
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        """Kernels use nothing of Numba's runtime, so unlike Numba's cache it need not load that, which is slow."""
         try:
             stored = self._entry(signature, context.codegen()).read_bytes()
         except OSError:
