@@ -44,6 +44,8 @@ FEATURES = {
     "batch": Feature(ways_in.batch, (1, 60)),
     "separation": Feature(ways_in.separation, (1, 60), CHANNELS[1:], talkers=ways_in.TALKERS),
     "live-separation": Feature(ways_in.live_separation, (1, 60), CHANNELS[1:], BLOCKS_MS, ways_in.TALKERS),
+    "tracking": Feature(ways_in.tracking, (1, 60), CHANNELS[1:], BLOCKS_MS, ways_in.TALKERS),
+    "turns": Feature(ways_in.turns, (1, 60), talkers=ways_in.TALKERS),
     "enrol": Feature(ways_in.enrol, (60,), ()),  # hears one channel, and needs more than 1 s
     "doctor": Feature(ways_in.doctor, (1, ways_in.DOCTOR_SECONDS)),
 }

@@ -119,6 +119,25 @@ def live_separation(job):
     return (in_blocks if job.block_ms else _separation(job, mode="live")) | {WEBSOCKET: websocket}
 
 
+def tracking(job):
+    geometry = np.asarray(ring(job.channels, 0.05)).tolist()
+
+    def follow():
+        tracker = streamvem.Tracker(job.channels, job.rate, geometry=geometry)
+        for block in job.blocks():
+            tracker.process(block)
+
+    return {PYTHON: follow} | ({} if job.block_ms else {COMMAND: partial(job.command, "track", geometry=geometry)})
+
+
+def turns(job):
+    return {
+        PYTHON: partial(streamvem.diarize, job.audio, job.rate),
+        COMMAND: partial(job.command, "diarize", job.path.with_suffix(".rttm"), "--overwrite"),
+        HTTP: partial(job.post, "/v1/diarize"),
+    }
+
+
 def enrol(job):
     return {
         PYTHON: partial(streamvem.enrol, job.audio[:, 0], job.rate, "Ada"),

@@ -8,6 +8,7 @@ from streamvem_service.client.playback import QueuedPlayback
 from streamvem_service.protocol.messages import Play
 
 _MOST_UNSENT_BYTES = 2**24
+_MOST_JOINED_BYTES = 2**14
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,24 @@ class Backlog:
             return not self._closed
 
     def take(self, writer: object) -> bytes | str | None:
-        """Waits for the next message. None once the stream is over, or has another writer."""
+        """Waits for the next message. None once the stream is over, or has another writer.
+
+        Short blocks of audio that wait are joined, since a message costs more than their samples.
+        """
         with self._changed:
             self._changed.wait_for(lambda: self._unsent or self._writer is not writer)
             if self._writer is not writer:
                 return None
-            entry = self._unsent.popleft()
-            self._unsent_bytes -= entry.size
-            self._sent.append(entry)
+            message, blocks, size = self._unsent[0].message, [], 0
+            for entry in self._unsent:
+                if not isinstance(entry.message, bytes) or (size := size + entry.size) > _MOST_JOINED_BYTES:
+                    break
+                blocks.append(entry.message)
+            for _ in range(len(blocks) or 1):
+                self._sent.append(self._unsent.popleft())
+                self._unsent_bytes -= self._sent[-1].size
             self._changed.notify_all()
-        return entry.message.model_dump_json() if isinstance(entry.message, Play) else entry.message
+        return message.model_dump_json() if isinstance(message, Play) else b"".join(blocks) or message
 
     def forget_before(self, sample: int) -> None:
         with self._changed:

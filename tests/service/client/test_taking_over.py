@@ -1,5 +1,7 @@
 """What the client carries to another replica: playback that has yet to sound, and who is speaking."""
 
+from itertools import repeat, takewhile
+
 import numpy as np
 import pytest
 
@@ -29,7 +31,7 @@ def sent_again(stop_after_s=None):
         backlog.take(first)
     backlog.forget_before(3 * RATE + 1)
     assert backlog.restart(second) == 3 * RATE
-    before_audio = iter(lambda: backlog.take(second), b"heard")
+    before_audio = takewhile(lambda message: isinstance(message, str), map(backlog.take, repeat(second)))
     return np.frombuffer(b"".join(parse_request(text).audio for text in before_audio), "<f4")
 
 
@@ -76,3 +78,11 @@ def test_a_track_goes_on_at_its_place_and_no_id_comes_again():
     stream.tell(track_event("end", 1, 195))
     told = [(event.type, event.track) for event in stream.take()]
     assert told == [("track_end", 1), ("track_update", 2), ("track_start", 4), ("track_end", 2)]
+
+
+def test_short_blocks_that_wait_go_in_one_message_but_never_past_a_request():
+    backlog, writer = Backlog(RATE), object()
+    backlog.restart(writer)
+    for message in (b"a", b"b", "update", b"c", bytes(20000), b"d"):
+        backlog.put("audio" if isinstance(message, bytes) else message, message, isinstance(message, bytes))
+    assert [backlog.take(writer) for _ in range(5)] == [b"ab", "update", b"c", bytes(20000), b"d"]
