@@ -17,13 +17,13 @@ _SYLLABLE = 32  # frames
 WEIGHTS = {
     "spectrum": 6.0,
     "snr": 0.03,
-    "loudness": 1.1,
+    "loudness": 1.6,
     "envelope": 2.8,
     "listener": 1.2,
     "filter": 0.9,
     "lost": 0.4,
-    "left": 0.05,
-    "activity": 0.15,
+    "left": 0.08,
+    "activity": 0.3,
 }
 
 

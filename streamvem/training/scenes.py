@@ -78,7 +78,7 @@ def _speech(
 
 def _noise_sources(rng: Generator, corpus: Corpus, count: int, everywhere: bool) -> Complexes:
     """(count, bins): independent stretches of one noise."""
-    chances = [0.42, 0.03, 0.04, 0.03, 0.26, 0.22] if everywhere else [0.42, 0.17, 0.22, 0.03, 0.03, 0.13]
+    chances = [0.42, 0.03, 0.04, 0.03, 0.26, 0.22] if everywhere else [0.42, 0.16, 0.2, 0.02, 0.08, 0.12]
     kind = [corpus.recorded, corpus.clatter, corpus.music, corpus.hum, corpus.babble, None][rng.choice(6, p=chances)]
     if kind is None:
         white = rng.standard_normal((count, 2 * len(HZ)), np.float32).view(np.complex64)
