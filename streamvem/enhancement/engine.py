@@ -181,11 +181,12 @@ class Engine:
         framing, microphones, reference, lag, buffer_frames, prior = self.structure = structure
         band, hop_seconds = new_band(framing, microphones, lag), framing.hop_seconds
         bins, length = len(band.clean), max(buffer_frames, lag + 1)
+        belief = prior.start(bins, lag, hop_seconds)
         self.state = State(
             band=band,
             reference=reference,
-            window=new_window(microphones, bins, length, lag, reference, hop_seconds, prior.model),
-            prior=prior.start(bins, lag, hop_seconds),
+            window=new_window(microphones, bins, length, lag, reference, hop_seconds, prior.model(belief)),
+            prior=belief,
             focus=no_sector_mask(),
             newest=new_statistics(bins),
             emitted=new_statistics(bins),

@@ -203,4 +203,4 @@ _MODEL = Model(
     most_drift=3.0,
     still_agreement=0.034,
 )
-BLIND = Prior(BlindState, start, _adopt, _expect, _refine, _MODEL)
+BLIND = Prior(BlindState, start, _adopt, _expect, _refine, lambda _: _MODEL)

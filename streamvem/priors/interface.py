@@ -22,7 +22,7 @@ class Prior[State]:
     adopt: Callable[[State, State], None]  # the first takes over what the second learned
     expect: Step[State]  # sees the newest frame through the predicted RTF; sets the masks' presence
     refine: Step[State]  # sees the frame to emit through the smoothed RTF; sets all the masks
-    model: Model  # how far the window may trust this prior
+    model: Callable[[State], Model]  # how far the window may trust this prior
 
     def __post_init__(self) -> None:
         _priors[self.state_type] = self

@@ -21,7 +21,6 @@ from streamvem.priors.layers import ADD, copy, product, vector_product
 from streamvem.priors.network import CHANNELS, OUTPUTS, WIDTH, Memory, Scratch, new_memory, new_scratch, run_stage
 from streamvem.priors.weights import Weights, installed_weights
 from streamvem.vem.statistics import BeamStatistics, Masks
-from streamvem.vem.window import Model
 
 LOOK_AHEAD = 2
 LARGEST_GAIN = 1.5
@@ -140,4 +139,4 @@ def _refine(state: LearnedState, stats: BeamStatistics, masks: Masks) -> None:
     masks.activity[0] = scratch.summary[0]
 
 
-LEARNED = Prior(LearnedState, start, _adopt, _expect, _refine, Model())
+LEARNED = Prior(LearnedState, start, _adopt, _expect, _refine, lambda state: state.weights.model)

@@ -15,9 +15,19 @@ from streamvem.audio.destinations import atomic_file
 from streamvem.jit.lanes import LANES, Floats
 from streamvem.priors.layers import Linear, frozen
 from streamvem.priors.network import OUTPUTS, UNITS, Stage, linear_from, stage_from
+from streamvem.vem.window import Model
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SHIPPED = Path(__file__).with_name("speech.npz")
+# A network learns to work with the window's constants, so its file holds them. These are for networks trained now.
+_CONSTANTS = {
+    "presence_exponent": 4.0,
+    "trust": 0.5,
+    "absence_exponent": 4.0,
+    "outlier": 6.0,
+    "least_drift": 0.1,
+    "most_drift": 20.0,
+}
 
 
 class Weights(NamedTuple):
@@ -28,6 +38,11 @@ class Weights(NamedTuple):
     from_now: Linear
     from_ahead: Linear
     activity: Linear  # from the filter's GRU to the log odds that someone speaks
+    model: Model
+
+
+def _constants_in(arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+    return {name: float(arrays.get(name, value)) for name, value in _CONSTANTS.items()}
 
 
 def weights_from(arrays: Mapping[str, NDArray[Any]]) -> Weights:
@@ -36,6 +51,7 @@ def weights_from(arrays: Mapping[str, NDArray[Any]]) -> Weights:
             *(stage_from(arrays, name) for name in ("listener", "filter")),
             *(frozen(arrays[name].astype(np.float32)) for name in ("listener_start", "filter_start")),
             *(linear_from(arrays, name) for name in ("from_now", "from_ahead", "activity")),
+            Model()._replace(**_constants_in(arrays)),
         ]
     )
 
@@ -44,7 +60,7 @@ def save_weights(arrays: Mapping[str, NDArray[Any]], path: Path) -> None:
     """Write half precision, which halves the file."""
     halves: dict[str, Any] = {name: array.astype(np.float16) for name, array in arrays.items()}
     with atomic_file(path) as file:
-        np.savez_compressed(file, format_version=FORMAT_VERSION, **halves)
+        np.savez_compressed(file, format_version=FORMAT_VERSION, **halves | _constants_in(arrays))
 
 
 def _read(path: Path) -> dict[str, NDArray[Any]]:
@@ -53,8 +69,10 @@ def _read(path: Path) -> dict[str, NDArray[Any]]:
             arrays = dict(file)
     except (EOFError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path} is cut short, damaged or holds no weights: make it with `streamvem train`") from error
-    if (version := arrays.pop("format_version", None)) not in (1, FORMAT_VERSION):
+    if (version := arrays.pop("format_version", None)) not in (1, 2, FORMAT_VERSION):
         raise ValueError(f"{path} has weights format {version}, and this release reads {FORMAT_VERSION}: upgrade it")
+    if version < 3:
+        arrays |= {name: np.array(getattr(Model(), name)) for name in _CONSTANTS}
     return _from_version_1(arrays) if version == 1 else arrays
 
 

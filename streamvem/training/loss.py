@@ -21,7 +21,7 @@ WEIGHTS = {
     "envelope": 2.8,
     "listener": 1.2,
     "filter": 0.9,
-    "lost": 0.4,
+    "lost": 0.55,
     "left": 0.08,
     "activity": 0.3,
 }

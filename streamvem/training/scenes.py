@@ -39,7 +39,7 @@ def _voice(rng: Generator, corpus: Corpus) -> Floats:
         (corpus.cries, 1.1),
         (corpus.whispers, 1.2),
     ]
-    recordings, fastest = kinds[rng.choice(len(kinds), p=[0.875, 0.06, 0.018, 0.027, 0.02])]
+    recordings, fastest = kinds[rng.choice(len(kinds), p=[0.86, 0.06, 0.025, 0.035, 0.02])]
     voice = at_speed(rng, recordings.pick(rng), 0.85, fastest)
     if rng.random() < 0.35:
         voice = voice * gate((spans(rng, 0.3, 2.5) + rng.integers(3)) % 3 > 0)

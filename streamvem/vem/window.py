@@ -51,7 +51,10 @@ ABSURD_SNR = 1e7  # a frame this far over the noise is a glitch, and teaches the
 
 
 class Model(NamedTuple):
-    """The model's constants. Times are in seconds; drifts are variances per second."""
+    """The model's constants. Times are in seconds; drifts are variances per second.
+
+    Each prior sets some of its own. Stored weights rely on the rest, so those cannot change.
+    """
 
     speech_shape: float = 1.0  # a0 of the Gamma prior (15)
     presence_exponent: float = 3.0  # a frame teaches the RTF in proportion to presence^this

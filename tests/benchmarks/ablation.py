@@ -15,17 +15,18 @@ from streamvem.priors.learned import LEARNED, MASKS, start
 from streamvem.priors.network import OUTPUTS
 from streamvem.priors.weights import SHIPPED, read_weights, weights_from
 from streamvem.settings import Settings
-from streamvem.vem.window import Model
 from tests.benchmarks.quality import compare
 from tests.benchmarks.suite import RATE, arguments
 
 
-def variant(model=LEARNED.model, unused_taps=(), microphones=None, **changes):
+def variant(model=(), unused_taps=(), microphones=None, **changes):
     arrays, settings = read_weights(SHIPPED), Settings(**changes)
     for part in ("weight", "bias"):
         head = arrays[f"filter.head.{part}"]
         head[..., np.isin(np.arange(head.shape[-1]) % OUTPUTS - MASKS, unused_taps)] = 0
-    prior = dataclasses.replace(LEARNED, model=model, start=functools.partial(start, weights=weights_from(arrays)))
+    weights = weights_from(arrays)
+    weights = weights._replace(model=weights.model._replace(**dict(model)))
+    prior = dataclasses.replace(LEARNED, start=functools.partial(start, weights=weights))
 
     def run(audio):
         heard = audio[:, :microphones]
@@ -39,9 +40,9 @@ def main():
     variants = {
         "Nothing": variant(),
         "All microphones but one": variant(microphones=1),
-        "E-a: the channel is never learned": variant(Model(mismatch=1e12)),
-        "The drift: the channel is static": variant(Model(least_drift=1e-9, most_drift=1e-9)),
-        "The drift's M-step": variant(Model(drift_rate=0.0)),
+        "E-a: the channel is never learned": variant({"mismatch": 1e12}),
+        "The drift: the channel is static": variant({"least_drift": 1e-9, "most_drift": 1e-9}),
+        "The drift's M-step": variant({"drift_rate": 0.0}),
         "E-s and E-tau (`iterations=1`)": variant(iterations=1),
         "The post-filter's tap on the posterior mean": variant(unused_taps=[0]),
         "Its taps on the frames before and after": variant(unused_taps=[1, 2, 3, 4]),

@@ -12,13 +12,13 @@ from streamvem.enhancement.live import LiveEnhancement
 from streamvem.evaluation.metrics import si_sdr
 from streamvem.frontend.stages import front_end
 from streamvem.priors.learned import LEARNED, start
-from streamvem.priors.weights import SHIPPED, load_weights
+from streamvem.priors.weights import SHIPPED, load_weights, read_weights, save_weights
 
 
 def test_the_shipped_weights_are_small_and_need_no_pickle():
     assert SHIPPED.stat().st_size < 2e6
     with np.load(SHIPPED, allow_pickle=False) as file:
-        assert file["format_version"] == 2
+        assert file["format_version"] == 3
 
 
 def test_weights_of_format_1_sound_as_they_did():
@@ -31,10 +31,19 @@ def test_weights_of_format_1_sound_as_they_did():
     assert si_sdr(audio[:, 3], out[:, 0]) > 35
 
 
+def test_weights_of_format_2_keep_the_constants_that_they_were_trained_with(tmp_path):
+    layers = {name: array for name, array in read_weights(SHIPPED).items() if array.ndim}
+    np.savez(tmp_path / "old.npz", format_version=2, **layers)
+    save_weights(read_weights(tmp_path / "old.npz"), tmp_path / "again.npz")
+    first = load_weights(Path(__file__).with_name("format_1") / "weights.npz").model
+    assert load_weights(tmp_path / "old.npz").model == load_weights(tmp_path / "again.npz").model == first
+    assert (first.least_drift, load_weights(SHIPPED).model.least_drift) == (0.002, 0.1)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "format 3"),
+        ({"format_version": 4}, "format 4"),
         ({"filter.head.bias": np.zeros(3)}, "streamvem train"),
         ({"filter.head.bias": np.full(32, np.nan)}, "streamvem train"),
     ],
