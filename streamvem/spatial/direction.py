@@ -27,7 +27,6 @@ class Location(NamedTuple):
     agreement: float  # up to 1: how much of the channel's phase those delays explain
 
 
-@one_blas_thread()
 def locate(
     channel: NDArray[Any],
     hz: NDArray[Any],
@@ -98,6 +97,7 @@ def _searched(correlation: Correlation, layout: Layout, reference: int) -> NDArr
     return np.asarray(layout.looks[scores.argmax()])
 
 
+@one_blas_thread()
 def _refined(
     look: NDArray[np.float32], phases: NDArray[np.complex64], hz: NDArray[Any], weights: NDArray[Any], layout: Layout
 ) -> NDArray[np.float32]:

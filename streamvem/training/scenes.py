@@ -145,7 +145,7 @@ def _switch_off(rng: Generator, signals: Floats) -> None:
 
 
 def random_scene(rng: Generator, corpus: Corpus, room: Room) -> Scene:
-    kind = "walking" if room.walking else str(rng.choice(["still", "turns", "empty"], p=[0.55, 0.36, 0.09]))
+    kind = "walking" if room.walking else str(rng.choice(["still", "turns", "empty"], p=[0.51, 0.36, 0.13]))
     mono = len(room.mixing[0]) == 1
     echoing = rng.random() < (_ECHO_SHARE + 0.2 * mono) / (1 + room.walking)
     dry = rng.random() < (0.5 if mono else 0.03)

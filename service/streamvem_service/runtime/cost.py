@@ -24,8 +24,8 @@ _ROUNDS = 5
 _LONGEST_TRIAL_S = 0.04  # of CPU time
 # A trial has the processor's caches to itself, and no socket. tests/benchmarks/load.py shows how well these fit.
 _COLD_CACHES = 1.5
-_SOCKET = 2.3  # times the lightest engine, which is mostly Python too
-_THREAD = 5.0  # likewise: the engine's own Python, and the way to a thread and back
+_SOCKET = 3.4  # times the lightest engine, which is mostly Python too
+_THREAD = 7.0  # likewise: the engine's own Python, and the way to a thread and back
 _TALKERS = 2.2  # Separation has more to do for voices than for noise.
 _BUFFER_BYTES = 2**19
 _SCRATCH = 1.25
