@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from streamvem.dsp.fft import irfft, rfft
 from streamvem.dsp.samples import LOUDEST, METER_SECONDS, QUIETEST, made_safe
 from streamvem.jit.compiled import kernel
+from streamvem.jit.fft import irfft, rfft
 from streamvem.jit.handle import Handle
 from streamvem.jit.lanes import Complexes, Floats, aligned_zeros
 

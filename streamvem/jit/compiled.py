@@ -9,11 +9,7 @@ import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from streamvem.jit import portable
 from streamvem.jit.cache import KernelCache
-
-portable.use_fastest()
-
 
 # Reordering is allowed; assuming that NaN never occurs is not, since the kernels check for it.
 FAST_MATH = ("arcp", "contract", "nsz", "reassoc")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamvem.dsp.fft import irfft
 from streamvem.jit.compiled import inlined, kernel
+from streamvem.jit.fft import irfft
 from streamvem.jit.lanes import LANES, Complexes, Floats, RealArray, abs2, conj, largest, load, maximum, sqrt, store
 from streamvem.spatial.geometry import Layout
 from streamvem.tracking.frame import Frame

@@ -19,7 +19,7 @@ from tests.harness.scenes import power_db
 HAS_SDOT = {"cortex-a76": True, "cortex-a72": False}
 LARGEST_PEAK_MIB = 1200  # which leaves a 2 GB board room for its system and a running service
 ENGINE_TESTS = """
-tests/dsp/test_fft.py tests/dsp/test_stft.py tests/dsp/test_resample.py tests/vem tests/priors/test_weights.py
+tests/jit/test_fft.py tests/dsp/test_stft.py tests/dsp/test_resample.py tests/vem tests/priors/test_weights.py
 tests/enhancement/test_streaming.py::test_one_sample_at_a_time
 tests/frontend/test_echo.py::test_the_blocks_do_not_matter
 tests/frontend/test_echo.py::test_the_canceller_alone_recovers_every_microphone

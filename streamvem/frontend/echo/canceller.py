@@ -11,7 +11,6 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from streamvem.dsp.fft import irfft, rfft
 from streamvem.dsp.stft import Framing
 from streamvem.frontend.echo import kalman, playback
 from streamvem.frontend.echo.alignment import ALIGNMENT, AUDIBLE, Alignment, align, follow, searching
@@ -19,6 +18,7 @@ from streamvem.frontend.echo.delay import CANDIDATES, Correlator, correlate, dis
 from streamvem.frontend.echo.kalman import PARTITIONS, Paths
 from streamvem.frontend.envelopes import step_power
 from streamvem.jit.compiled import inlined, kernel
+from streamvem.jit.fft import irfft, rfft
 from streamvem.jit.handle import Handle
 from streamvem.jit.lanes import LANES, TINY, Complexes, Floats, pack
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from streamvem.dsp.fft import irfft, rfft
 from streamvem.jit.compiled import kernel
+from streamvem.jit.fft import irfft, rfft
 
 
 @kernel
