@@ -32,7 +32,7 @@ ASK = "from streamvem.jit.asked import answer; print(answer(), sum(answer.stats.
 def package(tmp_path):
     folder = tmp_path / "streamvem" / "jit"
     folder.mkdir(parents=True)
-    for name in ("cache.py", "compiled.py", "portable.py"):
+    for name in ("__init__.py", "cache.py", "compiled.py", "portable.py"):
         shutil.copy(Path(streamvem.__file__).parent / "jit" / name, folder)
     (folder.parent / "__init__.py").touch()
     (folder / "asked.py").write_text(KERNEL)
