@@ -1,5 +1,6 @@
 """Fixtures for every test. With --no-skips, as in CI, a skipped test fails the run."""
 
+import gc
 import os
 
 import pytest
@@ -22,6 +23,13 @@ def pytest_sessionfinish(session):
     if reporter and reporter.stats.get("skipped") and session.config.getoption("--no-skips"):
         print("\nTests were skipped, which --no-skips forbids.")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _collect_garbage():
+    """A socket or file that is left open then fails its own module, and not some later test by chance."""
+    yield
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

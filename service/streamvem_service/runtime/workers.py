@@ -195,6 +195,7 @@ class Workers:
             del self._running[worker]
             worker.process.kill()
             status = await asyncio.to_thread(worker.process.wait)
+            await asyncio.wait([worker.channel.closed])  # Its sockets close only while the loop runs.
         self.lost += 1
         if worker.ready:
             logger.warning("Worker %d ended with status %d. Its clients must connect again", worker.number, status)
