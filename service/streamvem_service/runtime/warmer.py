@@ -54,6 +54,8 @@ class Warmer:
             except Exception:
                 logger.exception("Cannot prepare the kernels for %s, so their first client will", part)
             self.warm.add(part)
+        if not self._stopped:
+            logger.info("Batch mode and separation are ready")
 
     def _compile(self, part: Part) -> bool:
         """False if it had to give way."""

@@ -52,6 +52,7 @@ def misbehave(server):
 
 def test_broken_clients_touch_no_other_stream_and_leave_nothing_behind(demo_server, demo_scene):
     process, levels = psutil.Process(demo_server.process.pid), []
+    demo_server.wait_for_log("Batch mode and separation are ready")  # Their kernels take 30 MB.
 
     def blocks_between_faults():
         for block in np.array_split(demo_scene.noisy[:48000], 24):
@@ -65,7 +66,7 @@ def test_broken_clients_touch_no_other_stream_and_leave_nothing_behind(demo_serv
     threads, descriptors, memory = np.min(levels[-4:], axis=0) - np.max(levels[:8], axis=0)
     assert threads <= 2, "the pools may still be filling"
     assert descriptors <= 0
-    assert memory < 40e6, "the 80 engines made in between would hold over 1 MB each"
+    assert memory < 15e6, "the 80 engines made in between would hold over 1 MB each"
 
 
 def test_a_sender_that_does_not_read_is_held_back_and_loses_nothing(demo_server):
