@@ -76,7 +76,7 @@ def _analyse(samples: Floats, end: int, hop: int, window: Floats, frames: Floats
 def analyse(samples: Floats, framing: Framing, end: int, count: int) -> Complexes:
     """(count, channels, bins) from samples (channels, ...), which zeros precede. The first frame ends at `end`."""
     channels, window = len(samples), framing.window
-    out = np.empty((count, channels, len(window) // 2 + 1), np.complex64)
+    out = np.empty((count, channels, framing.bins), np.complex64)
     _analyse(samples, end, framing.hop, window, np.empty((channels, len(window)), np.float32), out)
     return out
 

@@ -57,16 +57,16 @@ class Backlog:
             self._changed.wait_for(lambda: self._unsent or self._writer is not writer)
             if self._writer is not writer:
                 return None
-            message, blocks, size = self._unsent[0].message, [], 0
-            for entry in self._unsent:
-                if not isinstance(entry.message, bytes) or (size := size + entry.size) > _MOST_JOINED_BYTES:
-                    break
-                blocks.append(entry.message)
-            for _ in range(len(blocks) or 1):
-                self._sent.append(self._unsent.popleft())
-                self._unsent_bytes -= self._sent[-1].size
+            message = self._take_next()
+            if isinstance(message, bytes):
+                blocks, room = [message], _MOST_JOINED_BYTES - len(message)
+                while self._unsent and isinstance(block := self._unsent[0].message, bytes) and len(block) <= room:
+                    self._take_next()
+                    blocks.append(block)
+                    room -= len(block)
+                message = b"".join(blocks)
             self._changed.notify_all()
-        return message.model_dump_json() if isinstance(message, Play) else b"".join(blocks) or message
+        return message.model_dump_json() if isinstance(message, Play) else message
 
     def forget_before(self, sample: int) -> None:
         with self._changed:
@@ -101,3 +101,8 @@ class Backlog:
         with self._changed:
             self._closed, self._writer = True, None
             self._changed.notify_all()
+
+    def _take_next(self) -> bytes | str | Play:
+        self._sent.append(entry := self._unsent.popleft())
+        self._unsent_bytes -= entry.size
+        return entry.message

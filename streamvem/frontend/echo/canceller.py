@@ -59,8 +59,9 @@ def _partition(hops: int) -> int:
 @kernel
 def _frame(canceller: Handle[State], heard: Floats, at: int, start: int, count: int) -> None:
     """Fill the rows for `count` samples of the hop from `start`, which is column `at` of `heard` (N, ...)."""
-    alignments, _, correlator, ring, table, window, forward, _, line, counts, _, _, _ = canceller.state
-    state, hop, first = alignments[0], correlator.hop, len(forward) - 2 - len(ring)
+    parts = canceller.state
+    ring, table, window, forward, line = parts.ring, parts.table, parts.window, parts.forward, parts.line
+    state, hop, first = parts.alignment[0], parts.correlator.hop, len(forward) - 2 - len(ring)
     for c in range(len(ring)):
         playback.read(ring[c], table, start - state.delay, 1 - state.drift, count, line)
         row = forward[first + c, hop:]
@@ -68,7 +69,7 @@ def _frame(canceller: Handle[State], heard: Floats, at: int, start: int, count: 
             row[i] = line[i] * np.float32(i < count)
     if count == hop:
         playback.read(ring[0], table, float(start - hop), 1.0, 2 * hop, line)
-        microphone, missing = heard[counts[_REFERENCE], max(at - hop, 0) :], max(hop - at, 0)
+        microphone, missing = heard[parts.counts[_REFERENCE], max(at - hop, 0) :], max(hop - at, 0)
         for i in range(2 * hop):
             forward[-1, i] = line[i] * window[i]
         row, weights = forward[-2, missing:], window[missing:]
@@ -79,8 +80,10 @@ def _frame(canceller: Handle[State], heard: Floats, at: int, start: int, count: 
 @kernel
 def _filter(canceller: Handle[State], whole: bool) -> None:
     """From the transform of `forward`, fill `inverse`."""
-    alignments, paths, correlator, ring, _, _, forward, inverse, _, counts, rate, spectra, _ = canceller.state
-    state, filters, hops, reference = alignments[0], len(paths.errors), counts[_HOPS], counts[_REFERENCE]
+    parts = canceller.state
+    paths, correlator, ring, counts, rate = parts.paths, parts.correlator, parts.ring, parts.counts, parts.rate
+    forward, spectra, inverse = parts.forward, parts.spectra, parts.inverse
+    state, filters, hops, reference = parts.alignment[0], len(paths.errors), counts[_HOPS], counts[_REFERENCE]
     if counts[_UNLEARNED] and not state.moved:
         kalman.constrain_partition(paths, _partition(hops - 1), spectra[filters + 1 :])
         newest, least = (hops - 1) % PARTITIONS, 0.02 * state.energy
@@ -112,8 +115,10 @@ def _subtract(canceller: Handle[State], heard: Floats, at: int, done: int, out: 
 
     Its columns are the microphones without their echo, the reference's echo, and the playback as the filter read it.
     """
-    alignments, paths, correlator, ring, _, _, forward, _, _, counts, rate, _, waves = canceller.state
-    state, hop, reference, microphones = alignments[0], correlator.hop, counts[_REFERENCE], len(paths.shares)
+    parts = canceller.state
+    paths, correlator, ring, counts, rate = parts.paths, parts.correlator, parts.ring, parts.counts, parts.rate
+    forward, waves = parts.forward, parts.waves
+    state, hop, reference, microphones = parts.alignment[0], correlator.hop, counts[_REFERENCE], len(paths.shares)
     gain, first, count = np.float32(state.gain * state.found), len(forward) - 2 - len(ring), done + len(out)
     for n in range(microphones + 1):
         microphone, echo, error = heard[n if n < microphones else reference, at:], waves[n, hop:], forward[n, hop:]
