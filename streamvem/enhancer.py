@@ -100,3 +100,7 @@ def warm_up() -> None:
     Enhancer(2, 16000, geometry=[[0, 0], [0.1, 0]]).process(np.zeros((2048, 2), np.float32))
     noise = np.random.default_rng(0).standard_normal((4096, 1), np.float32) / np.float32(10)
     Enhancer(3, 16000, playback=[2], gain_db=1).process(np.tile(noise, 3))
+    # The status has a direction only while someone speaks, and the blind prior takes any onset for that.
+    located, sound = Enhancer(2, 16000, prior="blind"), np.c_[noise, np.roll(noise, 1)]
+    located.process(np.concatenate([sound[::-1] / 100, sound]))
+    located.status()

@@ -28,6 +28,8 @@ class Selection(NamedTuple):
 
     def narrowed[Chosen: ArraySettings](self, settings: Chosen) -> Chosen:
         """With `reference` and `geometry` counted within the microphones that are used."""
+        if len(self.used) == len(self.closeness) and settings.reference in self.settled:
+            return settings
         geometry = settings.geometry and [settings.geometry[n] for n in self.used]
         return settings.model_copy(
             update={"reference": self.used.index(self.reference(settings)), "geometry": geometry}

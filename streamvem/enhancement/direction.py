@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamvem.enhancement.engine import Engine
-from streamvem.jit.lanes import Floats, unpack
+from streamvem.jit.lanes import Floats
 from streamvem.settings import Settings
 from streamvem.spatial.direction import Location, locate
 from streamvem.spatial.geometry import layout_of
@@ -18,8 +18,6 @@ from streamvem.tracking.tracker import Source
 _LEAST_PRESENCE = 0.5
 _TRACKED_PRESENCE, _JUST_HEARD_SECONDS = 0.05, 0.2  # enough for a talker whom the tracker hears
 _LEAST_SNR_DB = -8.0  # faint clatter and birdsong raise the presence, but hardly the SNR
-_LEAD = 2.5
-_CERTAIN = 0.02  # a bin whose RTF has less variance is trusted no more for it
 
 
 def direction_of(
@@ -52,10 +50,7 @@ def direction_of(
 
 
 def _locate_rtf(engine: Engine, settings: Settings) -> Location:
-    track = engine.state.window.track
-    mean, variance = unpack(track.mean)[:, 0], unpack(track.variance)
-    # The mean trails a moving talker, and its recent steps point at where the talker is by now.
-    rtf = mean + unpack(track.heading) * (_LEAD * np.linalg.norm(mean, axis=1, keepdims=True))
-    hz = np.arange(1, len(mean) + 1) * engine.structure.framing.bin_hz
+    rtf, trust = engine.rtf()
+    hz = np.arange(1, len(rtf) + 1) * engine.structure.framing.bin_hz
     layout = layout_of(settings.geometry) if settings.geometry else None
-    return locate(rtf, hz, layout, 1 / (variance + _CERTAIN), settings.reference)
+    return locate(rtf, hz, layout, trust, settings.reference)

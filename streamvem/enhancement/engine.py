@@ -40,7 +40,8 @@ from streamvem.priors.interface import Prior, expect, refine
 from streamvem.priors.learned import LEARNED
 from streamvem.spatial.sector import Sector
 from streamvem.vem.statistics import BeamStatistics, Masks, new_masks, new_statistics
-from streamvem.vem.window import Window, adopt, forget, infer, inflate_uncertainty, new_window, predict, update
+from streamvem.vem.steps import infer, predict, read_rtf, update
+from streamvem.vem.window import Window, adopt, forget, inflate_uncertainty, new_window
 
 PRIORS: dict[str, Prior[Any]] = {"blind": BLIND, "learned": LEARNED}
 _DOUBT_OF_NEWCOMER = 0.15  # leaves the noise resting on under a second, so that a new microphone is soon learned
@@ -197,6 +198,7 @@ class Engine:
         if low_mix is not None:
             pack(self.state.window.mix, np.concatenate([low_mix, unpack(self.state.window.mix)[len(low_mix) :]]))
         self._handle, self.controls = Handle(self.state), controls._replace(sector=None)
+        self._track = Handle(self.state.window.track)
         self.tune(controls)
 
     def tune(self, controls: Controls) -> None:
@@ -243,6 +245,13 @@ class Engine:
         presence, speech, noise = self.state.levels.tolist()
         snr_db = min(max(10 * math.log10((speech + TINY) / (noise + TINY)), -30.0), 60.0)
         return {"speech_presence": presence, "snr_db": snr_db, "drift": float(self.state.window.track.drift[0])}
+
+    def rtf(self) -> tuple[Complexes, Floats]:
+        """The talker's present RTF (bins, N), and how far each bin is to be trusted."""
+        trust = np.empty(len(self.state.band.clean), np.float32)
+        rtf = np.empty((self.structure.microphones, len(trust)), np.complex64)
+        read_rtf(self._track, rtf, trust)
+        return rtf.T, trust
 
     def _new_focus(self) -> SectorMask:
         if (sector := self.controls.sector) is None:

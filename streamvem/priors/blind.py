@@ -31,9 +31,9 @@ from streamvem.jit.lanes import (
     total,
 )
 from streamvem.priors.interface import Prior
+from streamvem.vem.constants import Model
 from streamvem.vem.speech import infer_precision, infer_speech
 from streamvem.vem.statistics import BeamStatistics, Masks
-from streamvem.vem.window import Model
 
 
 class Tuning(NamedTuple):

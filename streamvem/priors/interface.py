@@ -6,8 +6,8 @@ from typing import Any
 
 from numba.extending import overload
 
+from streamvem.vem.constants import Model
 from streamvem.vem.statistics import BeamStatistics, Masks
-from streamvem.vem.window import Model
 
 type Step[State] = Callable[[State, BeamStatistics, Masks], None]
 _priors: dict[type, Prior[Any]] = {}

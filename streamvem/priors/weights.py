@@ -15,7 +15,7 @@ from streamvem.audio.destinations import atomic_file
 from streamvem.jit.lanes import LANES, Floats
 from streamvem.priors.layers import Linear, frozen
 from streamvem.priors.network import OUTPUTS, UNITS, Stage, linear_from, stage_from
-from streamvem.vem.window import Model
+from streamvem.vem.constants import Model
 
 FORMAT_VERSION = 3
 SHIPPED = Path(__file__).with_name("speech.npz")

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from streamvem.jit.lanes import LANES
+from streamvem.vem.constants import Model
 from streamvem.vem.statistics import new_statistics
-from streamvem.vem.window import Model, infer, new_window, predict, update
+from streamvem.vem.steps import infer, predict, update
+from streamvem.vem.window import new_window
 from tests.harness.scenes import complex_noise
 from tests.reference import live
 
