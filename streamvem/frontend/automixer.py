@@ -147,15 +147,18 @@ class Automixer(Stage):
         return n if n == suspect or n in members or lead > _FAR_LOUDER else None
 
     def _weights(self) -> Floats:
-        return np.isin(range(self._microphones), self._members or self._settings.reference).astype(np.float32)
+        members = self._members or [self._settings.reference]
+        return np.array([n in members for n in range(self._microphones)], np.float32)
 
     def _mix(self, block: Block, heard: AudioBuffer, mixed: AudioBuffer) -> None:
         if mixed.channels != heard.channels:  # the canceller has started or stopped
             self._mixed = mixed = heard.widened(0, mixed.end)
         audio = heard.samples[:, mixed.end - heard.first : heard.end - heard.first].T.copy()
-        fade = (np.arange(mixed.end, heard.end)[:, None] - self._changed) / (_FADE_SECONDS * self._sample_rate)
-        weights = self._faded + (self._weights() - self._faded) * np.minimum(fade, 1)
-        audio[:, self._settings.reference] = (audio[:, : self._microphones] * weights).sum(axis=1)
+        weights, fade = self._weights(), _FADE_SECONDS * self._sample_rate
+        if mixed.end - self._changed < fade:
+            shares = np.minimum((np.arange(mixed.end, heard.end, dtype=float)[:, None] - self._changed) / fade, 1)
+            weights = self._faded + (weights - self._faded) * shares
+        audio[:, self._settings.reference] = np.vecdot(audio[:, : self._microphones], weights, dtype=float)
         block.audio, block.buffer, heard.hop = audio, mixed, mixed.hop
         mixed.append(audio)
 
