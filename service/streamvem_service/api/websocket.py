@@ -162,7 +162,7 @@ class SocketProtocol(WebSocketsSansIOProtocol):
         if self.curr_msg_data_type == "text" or self.close_sent:
             self._newest = None
             return super().send_receive_event_to_app()
-        data, self.frames = b"".join(self.frames), []
+        data, self.data = bytes(self.data), b""
         if not self.queue.empty():
             if self._newest and len(self._newest["bytes"]) + max(len(data), 1) <= self.join_bytes:
                 self._newest["bytes"] += data
