@@ -47,7 +47,8 @@ class SoundServer:
     """Processes with `env` see the inputs `array8` (16 kHz) and `studio4` (48 kHz), and the sink `speaker`."""
 
     def __init__(self):
-        self._folder = tempfile.TemporaryDirectory()
+        # A route guard's last `pactl` can outlive its stream, and write its cookie while the folder is being removed.
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         folder = Path(self._folder.name)
         self._socket = folder / "socket"
         self.env = {
