@@ -82,6 +82,10 @@ class LiveEnhancement(SpectralStage):
             forget_place(new._engine.state.window)
         return new
 
+    @property
+    def least_drift(self) -> float:
+        return self._engine.state.window.model.least_drift
+
     def status(self) -> dict[str, Any]:
         used, heard = self._selection.used, self._buffer.latest(self.latency)[: self._microphones]
         settings, sources = self._selection.narrowed(self._settings), self.tracker.sources()

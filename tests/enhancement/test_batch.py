@@ -52,6 +52,12 @@ def test_the_oracle_is_the_wiener_filter_of_the_true_parameters():
     assert 0.4 < np.var(result.audio - source) * (gains @ gains) < 0.95
 
 
+def test_a_still_talkers_channel_holds_still():
+    posterior = infer(sum(parts()), RATE)
+    channel = posterior.channel[:, (posterior.hz > 200) & (posterior.hz < 4000)]
+    assert channel.var(axis=0).sum() < 0.02 * np.square(abs(channel.mean(axis=0))).sum()
+
+
 def test_the_posteriors_describe_the_recording():
     speech, noise = parts()
     posterior = infer(speech + noise, RATE, geometry=GEOMETRY)

@@ -17,7 +17,8 @@ from streamvem.enhancement.live import LiveEnhancement
 from streamvem.jit.lanes import Floats
 from streamvem.settings import Settings
 
-_MOVING_DRIFT = 0.005
+_STILL_DRIFT = 0.012  # less suits a still talker, and trails a slow walk, which hardly raises the live drift
+_MOVING_DRIFT = _STILL_DRIFT + 0.003
 _BACKWARD_SHARE = 0.6  # against 1 for a forward run
 _NOISY_DB, _QUIET_DB = 8, 16  # reversed speech is strange to the prior, so that run helps only in noise
 _OVER_FLOOR_DB = 14, 20  # likewise, for a quiet room whose reverberation passes for noise
@@ -28,7 +29,7 @@ _CAUTION = 0.3  # where estimates differ, the louder one more often holds noise 
 class Guide(NamedTuple):
     estimates: list[Floats]  # each (samples,), at the reference microphone
     shares: list[float]
-    drift: float  # the geometric mean of the live engine's
+    drift: float  # the geometric mean of the live engine's, moved so that it rests at _STILL_DRIFT
     findings: Findings
 
     @property
@@ -63,7 +64,7 @@ class _Log(Stage):
         self.findings += [block.findings] if block.findings else []
 
 
-def _run(core: Stage, audio: Floats, sample_rate: int, pulse: Callable[[], None]) -> Guide:
+def _run(core: LiveEnhancement, audio: Floats, sample_rate: int, pulse: Callable[[], None]) -> Guide:
     log, pieces = _Log(), []
     chain = Chain(audio.shape[1], sample_rate, [_Source(audio.shape[1], sample_rate), core, log])
     for at in range(0, len(audio), sample_rate):
@@ -72,7 +73,9 @@ def _run(core: Stage, audio: Floats, sample_rate: int, pulse: Callable[[], None]
     out = np.concatenate([*pieces, chain.flush()])[:, 0]
     drifts = np.concatenate([each.drift for each in log.findings if each.drift is not None])
     findings = log.findings[0]._replace(speech=np.concatenate([each.speech for each in log.findings]), drift=None)
-    return Guide([out], [1], float(np.exp(np.log(drifts[drifts > 0]).mean())), findings)
+    # A prior may keep the drift high, to meet a new talker sooner. Only what it has above that is movement.
+    above = float(np.exp(np.log(drifts[drifts > 0]).mean())) - core.least_drift
+    return Guide([out], [1], above + _STILL_DRIFT, findings)
 
 
 def _noisiness(heard: Floats, speech: Floats, sample_rate: int) -> float:
