@@ -98,10 +98,12 @@ class Worker:
     async def judge(self, stream_id: str, wanted: Settings | SeparationSettings | Cost) -> Cost | Notice:
         return await self._streams[stream_id][1](wanted)
 
-    def release(self, stream_id: str, error: StreamError | None, tally: Tally) -> None:
+    async def release(self, stream_id: str, error: StreamError | None, tally: Tally) -> None:
         """It comes before the client is told, so that its room is free by then."""
         self._main.tally.add(tally)
         self._streams[stream_id][2].set_result(error)
+        while stream_id in self._streams:  # `carry` takes a few passes of the loop to end.
+            await asyncio.sleep(0)
 
     async def follow(self, spare_cores: Callable[[int], float]) -> None:
         """Warms it up, and then trades its spare time for its report, until it is gone or frozen."""
