@@ -18,7 +18,7 @@ from streamvem.jit.lanes import Floats
 from streamvem.settings import Settings
 
 _STILL_DRIFT = 0.012  # less suits a still talker, and trails a slow walk, which hardly raises the live drift
-_MOVING_DRIFT = _STILL_DRIFT + 0.003
+_MOVEMENT = 0.003  # of drift, over that at rest
 _BACKWARD_SHARE = 0.6  # against 1 for a forward run
 _NOISY_DB, _QUIET_DB = 8, 16  # reversed speech is strange to the prior, so that run helps only in noise
 _OVER_FLOOR_DB = 14, 20  # likewise, for a quiet room whose reverberation passes for noise
@@ -29,7 +29,7 @@ _CAUTION = 0.3  # where estimates differ, the louder one more often holds noise 
 class Guide(NamedTuple):
     estimates: list[Floats]  # each (samples,), at the reference microphone
     shares: list[float]
-    drift: float  # the geometric mean of the live engine's, moved so that it rests at _STILL_DRIFT
+    drift: float  # the geometric mean of the live engine's, moved so that it rests at `_resting_drift`
     findings: Findings
 
     @property
@@ -64,6 +64,11 @@ class _Log(Stage):
         self.findings += [block.findings] if block.findings else []
 
 
+def _resting_drift(core: LiveEnhancement) -> float:
+    """A prior may keep its own higher, to meet a new talker sooner."""
+    return min(core.least_drift, _STILL_DRIFT)
+
+
 def _run(core: LiveEnhancement, audio: Floats, sample_rate: int, pulse: Callable[[], None]) -> Guide:
     log, pieces = _Log(), []
     chain = Chain(audio.shape[1], sample_rate, [_Source(audio.shape[1], sample_rate), core, log])
@@ -73,9 +78,8 @@ def _run(core: LiveEnhancement, audio: Floats, sample_rate: int, pulse: Callable
     out = np.concatenate([*pieces, chain.flush()])[:, 0]
     drifts = np.concatenate([each.drift for each in log.findings if each.drift is not None])
     findings = log.findings[0]._replace(speech=np.concatenate([each.speech for each in log.findings]), drift=None)
-    # A prior may keep the drift high, to meet a new talker sooner. Only what it has above that is movement.
     above = float(np.exp(np.log(drifts[drifts > 0]).mean())) - core.least_drift
-    return Guide([out], [1], above + _STILL_DRIFT, findings)
+    return Guide([out], [1], above + _resting_drift(core), findings)
 
 
 def _noisiness(heard: Floats, speech: Floats, sample_rate: int) -> float:
@@ -102,7 +106,7 @@ def find_guide(
     if settings.preset != "guided":
         return cold
     # Where a talker ends a walk says nothing of where it began.
-    second = first.successor(live, same_place=cold.drift <= _MOVING_DRIFT)
+    second = first.successor(live, same_place=cold.drift <= _resting_drift(first) + _MOVEMENT)
     shift = round(sample_rate * live.frame_ms / (2000 * live.overlap))
     warm = _run(second, np.pad(channels, ((shift, 0), (0, 0))), sample_rate, pulse)
     guide = Guide([cold.estimates[0], warm.estimates[0][shift:]], [1, 1], warm.drift, cold.findings)
